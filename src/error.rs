@@ -1,0 +1,72 @@
+//! The one error type of the library.
+
+use std::borrow::Cow;
+use std::fmt;
+
+/// The result of a call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for a program to act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A bad argument, time or setting.
+    Invalid,
+    /// `maxmemory` is reached with nothing to evict, or the system has no memory to give.
+    OutOfMemory,
+    /// Freeing or a queue is behind. Nothing changed; try again.
+    Busy,
+    /// The operating system refused something.
+    Io,
+    /// A damaged or unsupported file or stream.
+    Corrupt,
+    /// A write to a replica.
+    ReadOnly,
+    /// The handle came from the parent process.
+    Forked,
+    /// The engine was shut down.
+    ShutDown,
+    /// The value is not a canonical decimal 64-bit integer, or the sum would not be one.
+    NotAnInteger,
+    /// The key holds a host object where bytes are needed, or the other way round.
+    WrongType,
+    /// A wait reached its time limit.
+    TimedOut,
+}
+
+/// An [`ErrorKind`] with the cause in words.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: Cow<'static, str>,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
+        let message = message.into();
+        Self { kind, message }
+    }
+
+    pub(crate) fn invalid(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// An I/O failure while `doing` something, such as "cannot read dump.rdb".
+    pub(crate) fn io(doing: impl fmt::Display, cause: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, format!("{doing}: {cause}"))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,5 @@
+//! Redis's key expiry and memory eviction as a lock-free library.
+
+mod error;
+
+pub use error::{Error, ErrorKind, Result};
