@@ -1,0 +1,143 @@
+//! Classes of keyspace event, and Redis's letters for them.
+
+use std::ops::{BitOr, BitOrAssign};
+use std::str::FromStr;
+
+use super::choices;
+use super::value::{FromWord, Kind};
+use crate::error::{Error, Result};
+
+/// A set of event classes.
+///
+/// It parses from the letters of `notify-keyspace-events`. `K` and `E` are accepted and not
+/// needed. As in Redis, `A` leaves out `m`, `n` and `o`, so it is less than [`Events::ALL`].
+///
+/// ```
+/// use wane::Events;
+///
+/// let gone = Events::EXPIRED | Events::EVICTED;
+/// assert_eq!("xe".parse(), Ok(gone));
+/// assert!(gone.contains(Events::EXPIRED));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Events(u32);
+
+impl Events {
+    /// No class.
+    pub const NONE: Self = Self(0);
+    /// `g`: deletions, renames and changes of deadline.
+    pub const GENERIC: Self = Self(1);
+    /// `$`: writes of a value.
+    pub const STRING: Self = Self(2);
+    /// `x`: a key was removed because its deadline passed.
+    pub const EXPIRED: Self = Self(4);
+    /// `e`: a key was removed to make room.
+    pub const EVICTED: Self = Self(8);
+    /// `m`: a read found no key.
+    pub const KEY_MISS: Self = Self(16);
+    /// `n`: a key was created.
+    pub const NEW: Self = Self(32);
+    /// `o`: a key's value was replaced.
+    pub const OVERWRITTEN: Self = Self(64);
+    /// Every class.
+    pub const ALL: Self = Self(127);
+
+    /// Whether every class of `other` is in this set.
+    #[inline]
+    pub const fn contains(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+
+    /// Whether the set has no class.
+    #[inline]
+    pub const fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    #[inline]
+    pub(crate) const fn bits(self) -> u32 {
+        self.0
+    }
+
+    /// `None` if a bit stands for no class.
+    #[inline]
+    pub(crate) const fn from_bits(bits: u32) -> Option<Self> {
+        if Self::ALL.contains(Self(bits)) {
+            Some(Self(bits))
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    const fn named_by(letters: u64) -> Self {
+        Self(letters as u32 & Self::ALL.0)
+    }
+}
+
+impl BitOr for Events {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for Events {
+    #[inline]
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl FromStr for Events {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        choices::parse(text, "a set of event classes", Kind::Letters).map(Self::named_by)
+    }
+}
+
+impl FromWord for Events {
+    /// The classes in force: Redis sends nothing without a channel.
+    #[inline]
+    fn from_word(letters: u64) -> Self {
+        if letters & CHANNELS == 0 {
+            Self::NONE
+        } else {
+            Self::named_by(letters)
+        }
+    }
+}
+
+/// The letter of each bit of the stored word. The first seven are the bits of [`Events`];
+/// those after `KE` concern types that wane lacks, and are kept only to be read back.
+const BY_BIT: &str = "g$xemnoKElshztdacSTIV";
+/// The bits of `K` and `E`.
+const CHANNELS: u64 = 0b11 << 7;
+/// What `A` stands for.
+const ALIASED: &str = "g$lshzxetda";
+/// The order in which Redis 8.8 writes the letters.
+const READ_BACK: &str = "g$lshzxetdanocKEmSTIV";
+/// The letters as an error lists them, the useful ones first.
+pub(super) const ALLOWED: &str = "KEAg$xemnolshztdacSTIV";
+
+fn bit(letter: char) -> Option<u64> {
+    BY_BIT.find(letter).map(|position| 1 << position)
+}
+
+pub(super) fn parse_letters(text: &str) -> Option<u64> {
+    text.chars().try_fold(0, |word, letter| match letter {
+        'A' => Some(word | parse_letters(ALIASED)?),
+        _ => Some(word | bit(letter)?),
+    })
+}
+
+/// Redis hides `n`, `o` and `c` beside `A`, so that setting what was read turns them off.
+/// Here they stay.
+pub(super) fn format_letters(word: u64) -> String {
+    let is_set = |letter: &char| bit(*letter).is_some_and(|bit| word & bit != 0);
+    let letters: String = READ_BACK.chars().filter(is_set).collect();
+    letters.replace(ALIASED, "A")
+}

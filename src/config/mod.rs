@@ -1,0 +1,156 @@
+//! Settings by name, in the syntax of `redis.conf`.
+//!
+//! `table` declares each setting once. Its value lives in one atomic word, so the engine
+//! reads it with a plain load, and `value` converts between that word and text. A change is
+//! parsed whole before any word is stored, which makes it all or nothing.
+
+mod choices;
+mod events;
+mod import;
+mod syntax;
+mod table;
+mod value;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::error::{Error, Result};
+use syntax::{Directive, quoted};
+use table::{Changes, Setting, TABLE};
+
+pub use choices::{ActiveExpire, ClockKind, Policy};
+pub use events::Events;
+pub(crate) use import::import;
+pub use import::{Import, PassedOver};
+
+/// Whether the engine is still being set up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    StartUp,
+    Running,
+}
+
+/// The values in force. The typed getters are declared in `table`.
+///
+/// Every access is `Relaxed` and pairs with nothing: a word is a whole value and publishes
+/// no other memory. A reader that races with a change of several settings may see only some
+/// of them, each one valid.
+#[derive(Debug)]
+pub(crate) struct Settings {
+    words: [AtomicU64; TABLE.len()],
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let words = std::array::from_fn(|slot| {
+            let setting = &TABLE[slot];
+            let word = setting.parse(setting.default.as_bytes());
+            AtomicU64::new(word.expect("every declared default is valid"))
+        });
+        Self { words }
+    }
+}
+
+impl Settings {
+    /// The name of every setting.
+    pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+        TABLE.iter().map(|setting| setting.name)
+    }
+
+    /// A setting's value in a form that [`apply`](Self::apply) accepts; sizes are in bytes.
+    pub(crate) fn get(&self, name: &str) -> Result<String> {
+        let setting = lookup(name.as_bytes())?;
+        Ok(setting.kind.format(self.load(setting.slot)))
+    }
+
+    /// Sets all of `pairs` or, on an error, none. The caller serialises calls.
+    pub(crate) fn apply(&self, pairs: &[(&str, &str)], phase: Phase) -> Result<()> {
+        let mut staged = Staged::default();
+        for (name, value) in pairs {
+            let setting = lookup(name.as_bytes())?;
+            let name = setting.name;
+            if phase == Phase::Running && setting.changes == Changes::AtStartUp {
+                return Err(Error::invalid(format!(
+                    "{name} can be set only at start-up"
+                )));
+            }
+            if staged.set(setting, value.as_bytes())?.is_some() {
+                return Err(Error::invalid(format!("{name} is given more than once")));
+            }
+        }
+        self.commit(&staged);
+        Ok(())
+    }
+
+    /// Applies start-up text in `redis.conf` syntax, all or nothing. Reads no file.
+    pub(crate) fn apply_text(&self, text: &str) -> Result<()> {
+        let mut staged = Staged::default();
+        for (number, line) in syntax::lines(text.as_bytes()) {
+            stage_line(&mut staged, line)
+                .map_err(|error| Error::invalid(format!("line {number}: {error}")))?;
+        }
+        self.commit(&staged);
+        Ok(())
+    }
+
+    #[inline]
+    fn load(&self, slot: usize) -> u64 {
+        self.words[slot].load(Relaxed)
+    }
+
+    fn commit(&self, staged: &Staged) {
+        for (setting, word) in staged.iter() {
+            self.words[setting.slot].store(word, Relaxed);
+        }
+    }
+}
+
+/// Values that have been checked and are not yet in force.
+struct Staged([Option<u64>; TABLE.len()]);
+
+impl Default for Staged {
+    fn default() -> Self {
+        Self([None; TABLE.len()])
+    }
+}
+
+impl Staged {
+    /// Checks and keeps a value, giving back the one that it replaces.
+    fn set(&mut self, setting: &Setting, value: &[u8]) -> Result<Option<u64>> {
+        Ok(self.0[setting.slot].replace(setting.parse(value)?))
+    }
+
+    /// Checks and keeps the value on a line. A later line overrides an earlier one.
+    fn set_from(&mut self, setting: &Setting, directive: &Directive) -> Result<()> {
+        let value = directive.value().map_err(|error| setting.refusal(error))?;
+        self.set(setting, &value).map(drop)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&'static Setting, u64)> {
+        let slots = TABLE.iter().zip(self.0);
+        slots.filter_map(|(setting, word)| Some((setting, word?)))
+    }
+}
+
+fn stage_line(staged: &mut Staged, line: &[u8]) -> Result<()> {
+    let directive = Directive::parse(line)?;
+    if directive.name == "include" {
+        return Err(Error::invalid(
+            "include is not allowed here, where no file is read; import the file instead",
+        ));
+    }
+    staged.set_from(lookup(directive.name.as_bytes())?, &directive)
+}
+
+/// The setting called `name`, or an error that helps to find the right name.
+fn lookup(name: &[u8]) -> Result<&'static Setting> {
+    table::find(name).ok_or_else(|| {
+        let help = match syntax::near_miss(name, Settings::names()) {
+            Some(meant) => format!("did you mean {meant}?"),
+            None => format!("known: {}", Vec::from_iter(Settings::names()).join(", ")),
+        };
+        Error::invalid(format!("unknown setting {}; {help}", quoted(name)))
+    })
+}

@@ -1,0 +1,151 @@
+//! Every setting, declared once.
+//!
+//! A row gives the getter, the lookup by name, the checks, the default and the line in
+//! `docs/settings.md`. After changing one, run `WANE_UPDATE_DOCS=1 cargo test --lib config`.
+
+use std::fmt::Display;
+
+use super::syntax::quoted;
+use super::value::{FromWord, Kind};
+use super::{ActiveExpire, ClockKind, Events, Policy, Settings};
+use crate::error::{Error, Result};
+
+/// When a setting may be given a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Changes {
+    AnyTime,
+    AtStartUp,
+}
+
+/// What an import does with a setting that it meets in a server's file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnImport {
+    Take,
+    /// For whatever writes, or changes how wane lives in its host.
+    PassOver,
+}
+
+/// One row of [`TABLE`].
+pub(super) struct Setting {
+    /// The position in [`TABLE`], and so in [`Settings`].
+    pub slot: usize,
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: &'static str,
+    pub changes: Changes,
+    pub on_import: OnImport,
+    #[cfg(test)]
+    pub doc: &'static str,
+}
+
+impl Setting {
+    /// The word that stands for `value`.
+    pub fn parse(&self, value: &[u8]) -> Result<u64> {
+        let word = str::from_utf8(value).ok().and_then(|v| self.kind.parse(v));
+        word.ok_or_else(|| {
+            self.refusal(format!("{} is not valid for {}", quoted(value), self.name))
+        })
+    }
+
+    /// An error that follows `problem` with the allowed values.
+    pub fn refusal(&self, problem: impl Display) -> Error {
+        Error::invalid(format!("{problem}; allowed: {}", self.kind))
+    }
+}
+
+/// The setting called `name`, in any letter case.
+pub(super) fn find(name: &[u8]) -> Option<&'static Setting> {
+    let mut rows = TABLE.iter();
+    rows.find(|setting| setting.name.as_bytes().eq_ignore_ascii_case(name))
+}
+
+macro_rules! settings {
+    ($(
+        $(#[doc = $doc:literal])+
+        $getter:ident -> $type:ty:
+            $name:literal = $default:literal, $kind:expr, $changes:ident, $on_import:ident;
+    )+) => {
+        /// Numbers the rows.
+        #[allow(non_camel_case_types)]
+        enum Slot { $($getter),+ }
+
+        pub(super) const TABLE: &[Setting] = &[$(Setting {
+            slot: Slot::$getter as usize,
+            name: $name,
+            kind: $kind,
+            default: $default,
+            changes: Changes::$changes,
+            on_import: OnImport::$on_import,
+            #[cfg(test)]
+            doc: concat!($($doc),+),
+        }),+];
+
+        impl Settings {$(
+            $(#[doc = $doc])+
+            #[inline]
+            pub(crate) fn $getter(&self) -> $type {
+                FromWord::from_word(self.load(Slot::$getter as usize))
+            }
+        )+}
+    };
+}
+
+/// The upper bound of Redis's open-ended integers.
+const INT_MAX: u64 = i32::MAX as u64;
+
+settings! {
+    /// The memory limit; 0 means none.
+    maxmemory -> u64: "maxmemory" = "0", Kind::Size, AnyTime, Take;
+    /// Which keys make room at the limit.
+    policy -> Policy:
+        "maxmemory-policy" = "noeviction", Kind::Choice(Policy::NAMES), AnyTime, Take;
+    /// Keys sampled for each eviction. More is more exact and slower.
+    samples -> u64: "maxmemory-samples" = "5", Kind::Integer(1, 64), AnyTime, Take;
+    /// How long one call may spend evicting; 100 means without limit.
+    tenacity -> u64: "maxmemory-eviction-tenacity" = "10", Kind::Integer(0, 100), AnyTime, Take;
+    /// How slowly the LFU counter climbs; at 0 it counts every access.
+    lfu_log_factor -> u64: "lfu-log-factor" = "10", Kind::Integer(0, INT_MAX), AnyTime, Take;
+    /// Idle minutes that cost the LFU counter one point; 0 means no decay.
+    lfu_decay_time -> u64: "lfu-decay-time" = "1", Kind::Integer(0, INT_MAX), AnyTime, Take;
+
+    /// How due keys go when nothing touches them: not at all, by Redis's sampling cycle, or at
+    /// their deadline.
+    active_expire -> ActiveExpire:
+        "active-expire" = "precise", Kind::Choice(ActiveExpire::NAMES), AnyTime, Take;
+    /// Sampling cycles a second.
+    hz -> u64: "hz" = "10", Kind::Clamped { min: 1, max: 500, accepted: INT_MAX }, AnyTime, Take;
+    /// How hard a sampling cycle works: more takes larger batches and more time, and leaves
+    /// fewer stale keys.
+    active_expire_effort -> u64: "active-expire-effort" = "1", Kind::Integer(1, 10), AnyTime, Take;
+    /// A sampling cycle goes on while more than this percentage of a batch is stale. Redis up
+    /// to 5.0 used 25.
+    stale_percent -> u64:
+        "active-expire-stale-percent" = "10", Kind::Integer(1, 100), AnyTime, Take;
+    /// Lengthens each relative TTL by a random share, up to this percentage, so that keys
+    /// written together do not expire together.
+    ttl_jitter -> u64: "ttl-jitter" = "0", Kind::Integer(0, 100), AnyTime, Take;
+
+    /// Frees evicted entries in the background.
+    lazy_eviction -> bool: "lazyfree-lazy-eviction" = "yes", Kind::YES_NO, AnyTime, Take;
+    /// Frees expired entries in the background.
+    lazy_expire -> bool: "lazyfree-lazy-expire" = "yes", Kind::YES_NO, AnyTime, Take;
+    /// Frees overwritten entries in the background.
+    lazy_server_del -> bool: "lazyfree-lazy-server-del" = "yes", Kind::YES_NO, AnyTime, Take;
+    /// Frees deleted entries in the background.
+    lazy_user_del -> bool: "lazyfree-lazy-user-del" = "yes", Kind::YES_NO, AnyTime, Take;
+    /// Frees a flushed database in the background.
+    lazy_user_flush -> bool: "lazyfree-lazy-user-flush" = "yes", Kind::YES_NO, AnyTime, Take;
+    /// While more than this waits to be freed, writes that allocate are refused as busy; 0
+    /// means no cap.
+    max_pending -> u64: "lazyfree-max-pending" = "0", Kind::Size, AnyTime, Take;
+
+    /// The classes of event that are sent; none unless `K` or `E` is among the letters.
+    notify -> Events: "notify-keyspace-events" = "", Kind::Letters, AnyTime, Take;
+
+    /// The number of databases.
+    databases -> u64: "databases" = "16", Kind::Integer(1, 4096), AtStartUp, Take;
+    /// Where time comes from: the system's date, a clock that never jumps, or the host.
+    clock -> ClockKind: "clock" = "wall", Kind::Choice(ClockKind::NAMES), AtStartUp, PassOver;
+    /// With `no`, wane starts no thread and the host calls `tick`.
+    background_threads -> bool: "background-threads" = "yes", Kind::YES_NO, AtStartUp, PassOver;
+}
