@@ -36,7 +36,14 @@ pub(super) struct Directive<'a> {
 impl<'a> Directive<'a> {
     /// Reads one of [`lines`].
     pub fn parse(line: &'a [u8]) -> Result<Self> {
-        let (word, rest) = word(line).map_err(Error::invalid)?;
+        let (word, rest) = if let [b'"' | b'\'', ..] = line {
+            word(line).map_err(Error::invalid)?
+        } else {
+            // A quote is not decoded here, or a value glued on would be shown as the name.
+            let end = line.iter().position(u8::is_ascii_whitespace);
+            let (word, rest) = line.split_at(end.unwrap_or(line.len()));
+            (word.to_vec(), rest.trim_ascii_start())
+        };
         let in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-_.".contains(byte);
         let (name, stray) = word.split_at(word.iter().take_while(in_name).count());
         let stray = String::from_utf8_lossy(stray).chars().next();
