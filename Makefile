@@ -1,0 +1,121 @@
+# The everyday tasks. `make help` lists them.
+
+CARGO ?= cargo
+export CARGO_TARGET_DIR ?= target
+# Finds a Rust that rustup installed since this shell started.
+export PATH := $(PATH):$(HOME)/.cargo/bin
+
+# PROFILE=dev gives an unoptimised library that builds quickly, in build/dev.
+PROFILE = release
+BUILD = build$(if $(filter release,$(PROFILE)),,/$(PROFILE))
+CARGO_OUT = $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
+HOST = $(shell PATH="$(PATH)" $(CARGO) -vV | sed -n 's/^host: //p')
+REQUIRE = @scripts/require.sh
+
+.DELETE_ON_ERROR:
+.PHONY: all help demo test rust-test c-test examples programs valgrind loom header header-check clean
+
+# ---- The libraries
+
+# Make tracks the sources itself, so that `sudo make install` after `make` needs no cargo.
+SOURCES := $(shell find src -type f) Cargo.toml Cargo.lock build.rs cbindgen.toml
+LIB = $(BUILD)/lib
+# Without mimalloc, whose blocks valgrind and the sanitizers cannot see; with assertions.
+CHECKED_LIB = build/checked
+
+all: $(LIB)/libwane.a ## Build the shared and static libraries into build/lib
+
+$(LIB)/libwane.a: $(SOURCES) scripts/stage-libraries.sh
+	$(REQUIRE) $(CARGO) cc
+	$(CARGO) build --locked --package wane --lib --profile $(PROFILE)
+	scripts/stage-libraries.sh "$(CARGO_OUT)" $(LIB)
+
+# Naming the target keeps this build apart from the usual one, yet shares its build scripts.
+$(CHECKED_LIB)/libwane.a: $(SOURCES) scripts/stage-libraries.sh
+	$(REQUIRE) $(CARGO) cc
+	$(CARGO) build --locked --package wane --lib --no-default-features --features capi \
+		--target $(HOST) --config profile.dev.opt-level=1
+	scripts/stage-libraries.sh "$(CARGO_TARGET_DIR)/$(HOST)/debug" $(CHECKED_LIB)
+
+header: ## Regenerate include/wane.h from src/ffi
+	messages=$$($(CARGO) check --package wane --lib --message-format json-render-diagnostics) && \
+	cp "$$(printf '%s\n' "$$messages" | sed -n 's/.*"WANE_GENERATED_HEADER","\([^"]*\)".*/\1/p')" include/wane.h
+
+# ---- C and C++ programs: DIR/NAME.c becomes build/DIR/NAME, and DIR/NAME.cpp build/DIR/NAME-cpp
+
+BIN = $(BUILD)
+programs_in = $(patsubst %.c,$(BIN)/%,$(wildcard $(1)/*.c)) \
+              $(patsubst %.cpp,$(BIN)/%-cpp,$(wildcard $(1)/*.cpp))
+EXAMPLES = $(call programs_in,c-examples)
+C_TESTS = $(call programs_in,tests/c)
+HEADERS = $(wildcard include/* c-examples/*.h c-examples/*.hpp tests/c/*.h tests/c/*.hpp)
+
+CFLAGS ?= -O2 -g
+CXXFLAGS ?= -O2 -g
+WARNINGS = -Wall -Wextra -Wpedantic $(if $(WERROR),-Werror)
+# One program gets flags of its own with a line such as `$(BIN)/tests/c/NAME: EXTRA = -flag`.
+COMPILE = $(WARNINGS) -pthread -Iinclude $(CPPFLAGS) $(EXTRA)
+LINK = -L$(LIB) -Wl,-rpath,"$(abspath $(LIB))" $(LDFLAGS) -lwane -lm -ldl
+ifeq ($(shell uname),Linux)
+# A program that only calls dlopen("libwane.so.0") is not linked to it, and LD_LIBRARY_PATH can
+# swap the library.
+LINK := -Wl,--as-needed,--enable-new-dtags $(LINK)
+endif
+
+$(BIN)/%: %.c $(HEADERS) | all
+	@mkdir -p $(@D)
+	$(CC) -std=c11 $(CFLAGS) $(COMPILE) -o $@ $< $(LINK)
+
+$(BIN)/%-cpp: %.cpp $(HEADERS) | all
+	$(REQUIRE) $(firstword $(CXX))
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(CXXFLAGS) $(COMPILE) -o $@ $< $(LINK)
+
+programs: $(EXAMPLES) $(C_TESTS)
+
+demo: $(BIN)/c-examples/replay ## Build wane and run the C example; ARGS="..." passes options
+	$< $(ARGS)
+
+examples: $(EXAMPLES) ## Run every program in c-examples
+	@scripts/run-programs.sh $^
+
+# ---- Tests
+
+test: rust-test header-check c-test ## Run the Rust, C and C++ tests
+
+rust-test:
+	$(REQUIRE) $(CARGO) cc
+	$(CARGO) test --locked --workspace
+
+header-check:
+	$(REQUIRE) $(firstword $(CC)) $(firstword $(CXX))
+	$(CC) -std=c99 $(WARNINGS) -Wstrict-prototypes -Werror -fsyntax-only -x c include/wane.h
+	for header in include/*; do \
+		echo "#include \"$$header\"" | $(CXX) -std=c++17 $(WARNINGS) -Werror -fsyntax-only -x c++ - || exit; \
+	done
+
+c-test: $(C_TESTS) ## Run every program in tests/c
+	@scripts/run-programs.sh $^
+
+# Programs that valgrind cannot run, each with its reason.
+NOT_UNDER_VALGRIND =
+VALGRIND = valgrind --quiet --error-exitcode=99 --fair-sched=yes --leak-check=full \
+           --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
+
+valgrind: $(C_TESTS) $(CHECKED_LIB)/libwane.a ## Run tests/c under valgrind
+	$(REQUIRE) valgrind
+	@LD_LIBRARY_PATH="$(abspath $(CHECKED_LIB))" RUNNER="$(VALGRIND)" \
+		scripts/run-programs.sh $(filter-out $(NOT_UNDER_VALGRIND),$(C_TESTS))
+
+loom: ## Model-check the lock-free protocols
+	RUSTFLAGS="--cfg loom --cfg crossbeam_loom" \
+		$(CARGO) test --locked --package wane --lib --no-default-features --profile loom models
+
+# ---- Housekeeping
+
+clean: ## Remove everything that was built
+	rm -rf build
+	$(CARGO) clean
+
+help: ## List these tasks
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
