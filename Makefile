@@ -111,6 +111,41 @@ loom: ## Model-check the lock-free protocols
 	RUSTFLAGS="--cfg loom --cfg crossbeam_loom" \
 		$(CARGO) test --locked --package wane --lib --no-default-features --profile loom models
 
+# ---- The ABI
+
+.PHONY: abi-check abi-baseline
+abi-check: all ## Compare the header and the exported symbols with the baseline
+	$(REQUIRE) clang jq
+	scripts/abi.sh check include/wane.h $(LIB)/libwane.so tests/abi/baseline.txt
+
+abi-baseline: ## Record today's ABI as the baseline
+	$(REQUIRE) clang jq
+	@mkdir -p build
+	scripts/abi.sh describe include/wane.h >build/baseline.txt
+	mv build/baseline.txt tests/abi/baseline.txt
+
+# ---- Delivery
+
+VERSION = $(shell awk -F '"' '/^version = / { print $$2; exit }' Cargo.toml)
+PREFIX ?= /usr/local
+LIBDIR ?= lib
+# Not every shell expands the tilde in PREFIX=~/.local.
+expand_home = $(patsubst ~/%,$(HOME)/%,$(1))
+DIST = wane-$(VERSION)-$(HOST)
+
+.PHONY: install dist
+install: all ## Install under PREFIX (/usr/local); takes DESTDIR and LIBDIR too
+	scripts/install.sh $(LIB) $(VERSION) "$(DESTDIR)" "$(call expand_home,$(PREFIX))" "$(call expand_home,$(LIBDIR))"
+
+dist: all ## Pack an archive that needs no Rust, into build
+	$(REQUIRE) jq
+	rm -rf $(BUILD)/$(DIST)
+	scripts/install.sh $(LIB) $(VERSION) "" $(BUILD)/$(DIST) lib
+	scripts/licences.sh $(BUILD)/$(DIST)/share/doc/wane/third-party
+	cp docs/*.md $(BUILD)/$(DIST)/share/doc/wane
+	tar -C $(BUILD) -czf $(BUILD)/$(DIST).tar.gz $(DIST)
+	rm -rf $(BUILD)/$(DIST)
+
 # ---- Housekeeping
 
 clean: ## Remove everything that was built

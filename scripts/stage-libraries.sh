@@ -28,7 +28,12 @@ awk '{ print $3 }' "$work/symbols" >"$work/public"
 # shellcheck disable=SC2046 # one option for each symbol
 "${LD:-ld}" -r --gc-sections --force-group-allocation $(sed 's/^/-u /' "$work/public") \
     -o "$work/wane.o" "$from/libwane.a"
-# Embedded bitcode would send `ar` and `nm` to an LLVM plugin that may be too old for it.
+# Embedded bitcode would send `nm` and `ar` to an LLVM plugin that may be too old for it, and gold
+# refuses tracing probes whose group is gone.
+"${OBJCOPY:-objcopy}" --remove-section='.llvm*' --remove-section=.note.stapsdt "$work/wane.o"
+# Dropped code leaves its imports behind, and `ld` has made the weak ones among them strong.
+"${NM:-nm}" --undefined-only "$work/wane.o" >"$work/symbols"
+awk '{ print $2 }' "$work/symbols" >"$work/imports"
 "${OBJCOPY:-objcopy}" --keep-global-symbols="$work/public" --strip-debug \
-    --remove-section=.llvmbc --remove-section=.llvmcmd "$work/wane.o"
+    --strip-unneeded-symbols="$work/imports" "$work/wane.o"
 "${AR:-ar}" crsD "$to/libwane.a" "$work/wane.o"
