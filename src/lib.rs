@@ -1,8 +1,75 @@
 //! Redis's key expiry and memory eviction as a lock-free library.
+//!
+//! Embed it for sessions, caches, rate limits and timeouts. Start at [`Db`].
+//!
+//! ```
+//! use std::time::Duration;
+//! use wane::{Db, Events, Policy};
+//!
+//! let db = Db::builder().max_memory(256 << 20).policy(Policy::AllKeysLru).open()?;
+//! let timeouts = db.subscribe(Events::EXPIRED)?;
+//!
+//! db.set_ex("order:7", "2 tickets", Duration::from_millis(50))?;
+//!
+//! let event = timeouts.recv()?;
+//! assert_eq!(event.key(), b"order:7");
+//! assert!(db.get("order:7").is_none());
+//! # Ok::<(), wane::Error>(())
+//! ```
+//!
+//! # Cargo features
+//!
+//! Both are on by default.
+//!
+//! - `mimalloc`: the engine's own memory comes from mimalloc, which does not become the
+//!   program's allocator. Without it, it comes from the global allocator.
+//! - `capi`: the `wane_*` symbols of the C ABI. A Rust program can leave it out.
 
-#[allow(dead_code, unused_imports)]
-mod config;
+#[cfg(not(all(unix, target_pointer_width = "64")))]
+compile_error!("wane needs a 64-bit Unix system");
+
+// Layers, lowest first. A module uses only those that are listed before it.
 mod error;
+mod sync;
+
+mod config;
+mod heap;
+mod os;
+
+mod budget;
+mod clock;
+mod stats;
+
+mod entry;
+
+mod reclaim;
+
+mod events;
+mod table;
+
+mod rank;
+
+mod keyspace;
+
+mod expire;
+
+mod evict;
+
+mod write;
+
+mod engine;
+
+mod db;
 
 pub use config::{ActiveExpire, ClockKind, Events, Import, PassedOver, Policy};
+pub use db::{
+    Builder, Db, ExpireOptions, Expiry, Filter, Flush, LoadError, LoadOptions, Outcome, Scan,
+    ScanOptions, SetOptions, Subscription, Ttl, Update,
+};
+pub use engine::LogLevel;
+pub use entry::{MAX_KEY_LEN, MAX_VALUE_LEN, Value, ValueRef};
 pub use error::{Error, ErrorKind, Result};
+pub use events::{Cause, Event, EventKind};
+
+/// The version of this library.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -87,16 +87,20 @@ impl PassedOver {
     }
 }
 
-/// Reads and checks the file at `path` and those that it includes. Applies nothing.
-pub(crate) fn import(path: &Path) -> Result<Import> {
-    let mut reader = Reader::default();
-    reader.file(path)?;
-    let staged = reader.staged.iter();
-    let taken = staged.map(|(setting, word)| (setting.name, setting.kind.format(word)));
-    Ok(Import {
-        taken: taken.collect(),
-        passed_over: reader.passed_over,
-    })
+impl Import {
+    /// Reads and checks a real `redis.conf` or `valkey.conf`, with the files that it includes.
+    /// It applies nothing: give the result to [`Builder::import`](crate::Builder::import), or
+    /// use [`Db::import_config`](crate::Db::import_config) on a running engine.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let mut reader = Reader::default();
+        reader.file(path.as_ref())?;
+        let staged = reader.staged.iter();
+        let taken = staged.map(|(setting, word)| (setting.name, setting.kind.format(word)));
+        Ok(Self {
+            taken: taken.collect(),
+            passed_over: reader.passed_over,
+        })
+    }
 }
 
 #[derive(Default)]

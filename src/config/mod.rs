@@ -22,7 +22,6 @@ use table::{Changes, Setting, TABLE};
 
 pub use choices::{ActiveExpire, ClockKind, Policy};
 pub use events::Events;
-pub(crate) use import::import;
 pub use import::{Import, PassedOver};
 
 /// Whether the engine is still being set up.

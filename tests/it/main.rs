@@ -2,3 +2,5 @@
 
 #[cfg(feature = "capi")]
 mod header;
+mod stress;
+mod support;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use super::refused;
-use crate::config::{Import, Phase, Settings, import};
+use crate::config::{Import, Phase, Settings};
 use crate::error::{ErrorKind, Result};
 
 /// A scratch folder, whose name has characters that are special in a pattern.
@@ -27,7 +27,7 @@ impl Folder {
     /// Imports `text`, after a first line that makes this folder the server's.
     fn import(&self, text: &str) -> Result<Import> {
         let text = format!("dir '{}'\n{text}", self.0.path().display());
-        import(&self.write("redis.conf", text))
+        Import::read(self.write("redis.conf", text))
     }
 }
 
@@ -48,7 +48,7 @@ fn keyspace_directives_are_taken_and_the_rest_reported() {
           requirepass s3cret\xFF'\r\nappendonly yes\r\nsave 60 1\r\nMAXMEMORY\t2kb\r\n\
           notify-keyspace-events \"\"\r\ndatabases 4\r\nclock manual\r\n",
     );
-    let import = import(&path).unwrap();
+    let import = Import::read(&path).unwrap();
     let file = path.display();
     assert_eq!(
         import.to_string(),
@@ -190,9 +190,9 @@ fn a_missing_file_is_an_io_error_that_names_it() {
 #[test]
 fn what_is_not_a_text_file_is_refused() {
     let folder = Folder::new();
-    refused(import(folder.0.path()), &["not a regular file"]);
+    refused(Import::read(folder.0.path()), &["not a regular file"]);
     refused(
-        import(&folder.write("wide", b"\xFF\xFE#\0\n\0")),
+        Import::read(folder.write("wide", b"\xFF\xFE#\0\n\0")),
         &["UTF-16"],
     );
 }

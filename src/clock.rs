@@ -1,0 +1,175 @@
+//! Time as the engine sees it: deadlines, and the clock that they are compared with.
+
+use std::cell::Cell;
+use std::time::{Duration, SystemTime};
+
+use crate::config::ClockKind;
+use crate::error::{Error, Result};
+use crate::os::SystemClock;
+use crate::sync::{AcqRel, Acquire, AtomicU64, Release};
+
+/// The last Unix millisecond in which a key lives. `NEVER` sorts after every other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Deadline(pub(crate) u64);
+
+impl Deadline {
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+    /// The latest real deadline, as in Redis.
+    pub(crate) const LATEST: Self = Self(i64::MAX as u64);
+
+    pub(crate) fn is_set(self) -> bool {
+        self != Self::NEVER
+    }
+
+    pub(crate) fn system_time(self) -> Option<SystemTime> {
+        self.is_set()
+            .then(|| SystemTime::UNIX_EPOCH + Duration::from_millis(self.0))
+    }
+}
+
+/// The coarse clock costs a fifth of the precise one and lags it by a timer tick or two.
+/// It may only prove that a deadline is at least this many milliseconds away.
+const COARSE_MARGIN: u64 = 250;
+
+/// The manual clock stops here (the year 10000), far from any overflow.
+const MANUAL_LIMIT: Duration = Duration::from_secs(253_402_300_800);
+
+pub(crate) enum Clock {
+    System {
+        source: SystemClock,
+        /// Microseconds that turn a reading of `source` into Unix time.
+        offset: i64,
+    },
+    /// Unix microseconds.
+    Manual(AtomicU64),
+}
+
+impl Clock {
+    pub(crate) fn new(kind: ClockKind) -> Self {
+        let system = |source, offset| Self::System { source, offset };
+        let wall = system(SystemClock::WALL, 0);
+        match kind {
+            ClockKind::Wall => wall,
+            ClockKind::Steady => {
+                let uptime = system(SystemClock::MONOTONIC, 0).micros(true);
+                let offset = wall.micros(true) as i64 - uptime as i64;
+                system(SystemClock::MONOTONIC, offset)
+            }
+            ClockKind::Manual => Self::Manual(AtomicU64::new(wall.micros(true) / 1000 * 1000)),
+        }
+    }
+
+    #[inline]
+    fn micros(&self, precise: bool) -> u64 {
+        match self {
+            Self::System { source, offset } => {
+                let (seconds, nanos) = source.read(precise);
+                (seconds * 1_000_000 + i64::from(nanos / 1000) + offset).max(0) as u64
+            }
+            // Acquire: pairs with `set` and `advance`.
+            Self::Manual(now) => now.load(Acquire),
+        }
+    }
+
+    pub(crate) fn now(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_micros(self.micros(true))
+    }
+
+    /// Real time until `deadline` has passed, or `None` if waiting cannot bring that about.
+    pub(crate) fn until_past(&self, deadline: Deadline) -> Option<Duration> {
+        let past = deadline.0.saturating_add(1).saturating_mul(1000);
+        let left = Duration::from_micros(past.saturating_sub(self.micros(true)));
+        let moves = matches!(self, Self::System { .. }) && deadline.is_set();
+        (moves || left.is_zero()).then_some(left)
+    }
+
+    fn manual(&self) -> Result<&AtomicU64> {
+        match self {
+            Self::Manual(now) => Ok(now),
+            Self::System { .. } => Err(Error::invalid(
+                "only a manual clock can be moved: open the engine with `clock manual`",
+            )),
+        }
+    }
+
+    pub(crate) fn set(&self, time: SystemTime) -> Result<()> {
+        let since = time.duration_since(SystemTime::UNIX_EPOCH).ok();
+        let micros = since.and_then(manual_micros).ok_or_else(out_of_range)?;
+        // Release: pairs with `micros`.
+        self.manual()?.store(micros, Release);
+        Ok(())
+    }
+
+    pub(crate) fn advance(&self, step: Duration) -> Result<()> {
+        let later = |now| manual_micros(Duration::from_micros(now).checked_add(step)?);
+        // AcqRel: pairs with `micros`, and with other movers.
+        let moved = self.manual()?.fetch_update(AcqRel, Acquire, later);
+        moved.map(drop).map_err(|_| out_of_range())
+    }
+}
+
+fn manual_micros(since_epoch: Duration) -> Option<u64> {
+    (since_epoch < MANUAL_LIMIT).then_some(since_epoch.as_micros() as u64)
+}
+
+fn out_of_range() -> Error {
+    Error::invalid("the manual clock runs from 1970 to the end of 9999")
+}
+
+/// The one "now" of a command, read only when it is needed and only as precisely.
+pub(crate) struct Now<'a> {
+    clock: &'a Clock,
+    /// Microseconds, or `UNREAD`.
+    micros: Cell<u64>,
+    precise: Cell<bool>,
+}
+
+const UNREAD: u64 = u64::MAX;
+
+impl<'a> Now<'a> {
+    #[inline]
+    pub(crate) fn new(clock: &'a Clock) -> Self {
+        Self {
+            clock,
+            micros: Cell::new(UNREAD),
+            precise: Cell::new(false),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn micros(&self) -> u64 {
+        if !self.precise.replace(true) {
+            self.micros.set(self.clock.micros(true));
+        }
+        self.micros.get()
+    }
+
+    #[inline]
+    pub(crate) fn millis(&self) -> u64 {
+        self.micros() / 1000
+    }
+
+    #[inline]
+    fn rough_micros(&self) -> u64 {
+        if self.micros.get() == UNREAD {
+            self.micros.set(self.clock.micros(false));
+        }
+        self.micros.get()
+    }
+
+    #[inline]
+    pub(crate) fn rough_seconds(&self) -> u64 {
+        self.rough_micros() / 1_000_000
+    }
+
+    /// Whether a key with this deadline is stale.
+    #[inline]
+    pub(crate) fn is_past(&self, deadline: Deadline) -> bool {
+        deadline.0 <= self.rough_micros() / 1000 + COARSE_MARGIN && deadline.0 < self.millis()
+    }
+
+    /// The latest deadline that has passed, if any has.
+    pub(crate) fn last_past(&self) -> Option<Deadline> {
+        self.millis().checked_sub(1).map(Deadline)
+    }
+}

@@ -1,0 +1,116 @@
+//! The work of the expiry thread: expiring, paying off a debt, resizing and waking tasks.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use super::{Core, LogLevel, lock};
+use crate::evict;
+use crate::expire::Expirer;
+use crate::keyspace::Cx;
+use crate::table::Among;
+
+/// How soon the background tries again when it is over the limit with nothing to evict.
+const STUCK_RETRY: Duration = Duration::from_millis(100);
+
+/// How long the engine has been over its limit.
+#[derive(Default)]
+pub(super) struct DebtClock {
+    /// The limit, or what is set aside from it, has changed. Published by the chores signal.
+    to_review: AtomicBool,
+    /// In all, before the current stretch; and when that began.
+    time: Mutex<(Duration, Option<Instant>)>,
+}
+
+impl DebtClock {
+    pub(super) fn review(&self) {
+        self.to_review.store(true, Relaxed);
+    }
+
+    /// In all, and in the current stretch.
+    pub(super) fn read(&self) -> (Duration, Duration) {
+        let (before, since) = *lock(&self.time);
+        let current = since.map_or(Duration::ZERO, |since| since.elapsed());
+        (before + current, current)
+    }
+
+    fn set_running(&self, running: bool) {
+        let (before, since) = &mut *lock(&self.time);
+        match running {
+            true => _ = since.get_or_insert_with(Instant::now),
+            false => *before += since.take().map_or(Duration::ZERO, |since| since.elapsed()),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Chores {
+    expirer: Expirer,
+    paying: bool,
+    stuck: bool,
+}
+
+impl Chores {
+    /// Works until about `until`, and says how soon there is more to do, if ever. Each kind
+    /// of work gets at least one step, so that none starves another.
+    pub(super) fn run(&mut self, core: &Core, until: Instant) -> Option<Duration> {
+        let waits = [
+            self.expirer.run(&core.world, &core.figures, until),
+            self.pay_debt(core, until),
+            resize(core, until),
+        ];
+        let ready = |cx: &Cx<'_>| -> Vec<_> {
+            cx.world
+                .hub
+                .queues(&cx.pin)
+                .iter()
+                .flat_map(|queue| queue.ready_tasks())
+                .collect()
+        };
+        for task in core.world.enter(ready) {
+            core.contain("a task's waker", || task.wake());
+        }
+        waits.into_iter().flatten().min()
+    }
+
+    /// A debt within the headroom is left to the next write, so that a key is never evicted
+    /// just after it was stored.
+    fn pay_debt(&mut self, core: &Core, until: Instant) -> Option<Duration> {
+        let budget = &core.world.budget;
+        if !(self.paying
+            | self.stuck
+            | core.debt.to_review.swap(false, Relaxed)
+            | budget.is_over_limit())
+        {
+            return None;
+        }
+        core.debt.set_running(budget.is_over_limit());
+        self.paying = evict::pay_debt(&core.world, until.saturating_duration_since(Instant::now()));
+        core.debt.set_running(budget.is_over_limit());
+        let stuck = !self.paying && budget.is_over_limit();
+        if stuck && !self.stuck {
+            let message = format_args!("memory is above 'maxmemory' with nothing to evict");
+            core.log.write(LogLevel::Warning, message);
+        }
+        self.stuck = stuck;
+        (self.paying.then_some(Duration::ZERO)).or(stuck.then_some(STUCK_RETRY))
+    }
+}
+
+fn resize(core: &Core, until: Instant) -> Option<Duration> {
+    let step = |cx: &Cx<'_>| {
+        let resized = cx.stores().filter(|store| {
+            store.renew_estimate();
+            store
+                .table
+                .resize_some(&cx.pin, store.estimate(Among::AllKeys))
+        });
+        resized.count() > 0
+    };
+    while core.world.enter(step) {
+        if Instant::now() >= until {
+            return Some(Duration::ZERO);
+        }
+    }
+    None
+}

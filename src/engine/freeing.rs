@@ -1,0 +1,116 @@
+//! The work of the free thread: gathering what threads have retired, freeing it once it is
+//! ripe, running host objects' destructors, and returning pages to the system.
+
+use std::time::{Duration, Instant};
+
+use super::Core;
+use crate::heap;
+use crate::sync::Relaxed;
+
+/// How long retired entries gather before a round. It keeps the thread's wake-ups rare, and
+/// gives writers time to reuse their own.
+const LINGER: Duration = Duration::from_millis(10);
+/// Returning pages that are wanted again at once is costly, so it is done this often at most,
+/// and only after this much was freed.
+const TRIM_EVERY: Duration = Duration::from_millis(250);
+const TRIM_AFTER_BYTES: u64 = 256 << 10;
+/// At shutdown, how long a pin that another thread holds is waited for. What it keeps back is
+/// freed with the last handle.
+const DRAIN_PATIENCE: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub(super) struct Freeing {
+    last_trim: Option<Instant>,
+    freed_at_last_trim: u64,
+}
+
+impl Freeing {
+    /// Works until about `until`, and says how soon there is more to do, if ever.
+    pub(super) fn run(&mut self, core: &Core, until: Instant) -> Option<Duration> {
+        let (world, reclaimer) = (&core.world, &core.world.reclaimer);
+        let seat = world.seat();
+        let ledger = &seat.shared.retirer.ledger;
+        let cx = world.pin(&seat);
+        let missed = world
+            .roster
+            .iter()
+            .filter(|worker| !cx.pin.take_over(&worker.retirer))
+            .count();
+        drop(cx);
+        reclaimer.advance(seat.epochs());
+        loop {
+            let object = reclaimer.next_object();
+            let destroyed = object.map(|o| core.contain("a host object's destructor", || drop(o)));
+            let freed = reclaimer.free_batch(ledger, usize::MAX) | reclaimer.free_bulk(ledger);
+            if !freed && destroyed.is_none() {
+                return (missed > 0 || !reclaimer.is_idle()).then_some(LINGER);
+            }
+            if Instant::now() >= until {
+                return Some(Duration::ZERO);
+            }
+        }
+    }
+
+    /// Says how soon a trim that had to wait is due.
+    pub(super) fn trim(&mut self, core: &Core) -> Option<Duration> {
+        let ledgers = core
+            .world
+            .roster
+            .iter()
+            .map(|worker| &worker.retirer.ledger);
+        let freed: u64 = ledgers.map(|ledger| ledger.bytes_freed.load(Relaxed)).sum();
+        if freed - self.freed_at_last_trim < TRIM_AFTER_BYTES {
+            return None;
+        }
+        let wait = self
+            .last_trim
+            .and_then(|last| TRIM_EVERY.checked_sub(last.elapsed()));
+        if wait.is_none() {
+            heap::trim();
+            (self.last_trim, self.freed_at_last_trim) = (Some(Instant::now()), freed);
+        }
+        wait
+    }
+
+    /// Frees all that there is, for shutdown.
+    pub(super) fn drain(&mut self, core: &Core) {
+        let mut waited = Duration::ZERO;
+        while let Some(wait) = self.run(core, Instant::now() + LINGER) {
+            if waited > DRAIN_PATIENCE {
+                break;
+            }
+            let pause = wait.min(super::SLICE);
+            std::thread::sleep(pause);
+            waited += pause;
+        }
+        self.last_trim = None;
+        self.trim(core);
+    }
+}
+
+pub(super) fn run_thread(core: &Core) {
+    let (reclaimer, mut freeing) = (&core.world.reclaimer, Freeing::default());
+    let (work, hurry) = (&reclaimer.work, &reclaimer.hurry);
+    work.attach(crate::sync::thread::current());
+    hurry.attach(crate::sync::thread::current());
+    // Lowering both first means that a notice given before the attaching is not lost.
+    let mut more = (work.take() | hurry.take()).then_some(Duration::ZERO);
+    while !core.is_stopped() {
+        let trim = freeing.trim(core);
+        if more.is_none() {
+            work.wait(trim);
+        }
+        // `work` stays raised meanwhile, so that those who retire more wake nobody.
+        hurry.wait(more.or(Some(LINGER)));
+        hurry.take();
+        work.take();
+        let round = || freeing.run(core, Instant::now() + LINGER);
+        more = core
+            .contain("background freeing", round)
+            .unwrap_or(Some(super::PANIC_PAUSE));
+        if more.is_some() {
+            work.notify();
+        }
+    }
+    freeing.drain(core);
+}

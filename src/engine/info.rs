@@ -1,0 +1,315 @@
+//! The statistics that users see. Each is declared once here; `stat`, INFO, the Prometheus
+//! text and the reference page all follow from the table.
+
+use std::fmt::Write;
+use std::sync::atomic::AtomicU64;
+
+use super::Core;
+use crate::error::{Error, Result};
+use crate::keyspace::{Cx, Store};
+use crate::reclaim::Ledger;
+use crate::stats::Counter;
+use crate::sync::{Acquire, Relaxed};
+use crate::table::{Among, Position};
+
+/// Keys with deadlines, and leaves of the index, that are looked at to estimate `avg_ttl`.
+const TTL_SAMPLES: usize = 128;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// Only ever rises.
+    Counter,
+    Gauge,
+    /// A gauge held in hundredths. `stat` gives the whole part.
+    Hundredths,
+}
+
+struct Field {
+    section: &'static str,
+    name: &'static str,
+    kind: Kind,
+    about: &'static str,
+    read: fn(&Core, &Cx<'_>) -> u64,
+}
+
+macro_rules! fields {
+    ($($section:literal { $($kind:ident $name:ident $about:literal $read:expr;)* })*) => {
+        const FIELDS: &[Field] = &[$($(Field {
+            section: $section,
+            name: stringify!($name),
+            kind: Kind::$kind,
+            about: $about,
+            read: $read,
+        },)*)*];
+    };
+}
+
+fields! {
+    "Server" {
+        Gauge hz "The setting."
+            |_, cx| cx.world.settings.hz();
+        Gauge configured_hz "The same, under Redis's other name."
+            |_, cx| cx.world.settings.hz();
+        Gauge lru_clock "The engine's clock in seconds, modulo 2^24."
+            |_, cx| cx.now.rough_seconds() & 0xff_ffff;
+        Counter background_panics "Panics caught in destructors, wakers and background work."
+            |core, _| core.panics.load(Relaxed);
+    }
+    "Memory" {
+        Gauge used_memory "Bytes that count against `maxmemory`: the sum of the next five."
+            |_, cx| cx.world.budget.used(cx.world.leases()) as u64 + queued(cx);
+        Gauge used_memory_dataset "Bytes of keys and values as allocated, and host objects as declared."
+            |_, cx| sum(cx, |store| store.amount(Among::AllKeys).bytes);
+        Gauge mem_tables "Bytes of hash tables and deadline indexes."
+            |_, cx| sum(cx, |store| store.table.account().bytes());
+        Gauge mem_policy "Bytes of the adaptive policy's model."
+            |_, cx| cx.world.model.load(&cx.pin).as_ref().map_or(0, |m| m.account().bytes().max(0) as u64);
+        Gauge mem_queues "Bytes waiting in queues."
+            |_, cx| queued(cx);
+        Gauge mem_engine "Bytes of the engine itself and of its state for each thread."
+            |_, cx| cx.world.own_bytes() as u64;
+        Gauge maxmemory "The setting, in bytes."
+            |_, cx| cx.world.settings.maxmemory();
+        Gauge mem_not_counted_for_evict "Bytes outside the limit: the same as `lazyfree_pending_bytes`."
+            |_, cx| pending(cx, |l| &l.bytes_freed, |l| &l.bytes_retired);
+        Gauge lazyfree_pending_bytes "Bytes that were removed and await freeing."
+            |_, cx| pending(cx, |l| &l.bytes_freed, |l| &l.bytes_retired);
+        Gauge lazyfree_pending_objects "Values that await lazy freeing."
+            |_, cx| pending(cx, |l| &l.lazy_freed, |l| &l.lazy_retired);
+        Counter lazyfreed_objects "Values that were freed lazily."
+            |_, cx| ledgers(cx, |l| &l.lazy_freed);
+    }
+    "Stats" {
+        Counter keyspace_hits "Reads that found their key."
+            |_, cx| cx.world.total(Counter::Hits);
+        Counter keyspace_misses "Reads that did not."
+            |_, cx| cx.world.total(Counter::Misses);
+        Counter expired_keys "Keys removed because their deadline had passed."
+            |_, cx| cx.world.total(Counter::Expired);
+        Counter expired_keys_active "Those of them that were removed without an access."
+            |_, cx| cx.world.total(Counter::ExpiredActively);
+        Hundredths expired_stale_perc "`sampled` expiry's estimate of the stale share of keys with deadlines, in percent."
+            |core, _| core.figures.stale_millionths.load(Relaxed) / 100;
+        Counter expired_time_cap_reached_count "Cycles of `sampled` expiry that ran out of time."
+            |core, _| core.figures.time_cap_reached.load(Relaxed);
+        Counter expire_cycle_cpu_milliseconds "Time spent on background expiry."
+            |core, _| core.figures.nanos.load(Relaxed) / 1_000_000;
+        Gauge expire_lag_p50_us "The median time from a key's turning stale to its removal, in microseconds."
+            |_, cx| cx.world.expiry_lag.percentile(50);
+        Gauge expire_lag_p99_us "The 99th percentile of that time."
+            |_, cx| cx.world.expiry_lag.percentile(99);
+        Gauge expire_lag_max_us "The longest such time."
+            |_, cx| cx.world.expiry_lag.max();
+        Counter evicted_keys "Keys removed to keep within `maxmemory`."
+            |_, cx| cx.world.total(Counter::Evicted);
+        Counter total_eviction_exceeded_time "Milliseconds spent above `maxmemory`."
+            |core, _| core.debt.read().0.as_millis() as u64;
+        Gauge current_eviction_exceeded_time "Milliseconds of the current stretch above it."
+            |core, _| core.debt.read().1.as_millis() as u64;
+        Counter oom_refused_writes "Writes refused for lack of memory."
+            |_, cx| cx.world.total(Counter::Refused);
+        Gauge event_subscribers "Open subscriptions."
+            |_, cx| cx.world.hub.queues(&cx.pin).len() as u64;
+        Counter dropped_events "Events that a full queue did not take, over all subscriptions."
+            |_, cx| cx.world.total(Counter::DroppedEvents);
+    }
+}
+
+fn sum(cx: &Cx<'_>, part: impl Fn(&Store) -> i64) -> u64 {
+    cx.stores().map(part).sum::<i64>().max(0) as u64
+}
+
+fn queued(cx: &Cx<'_>) -> u64 {
+    cx.world
+        .hub
+        .queues(&cx.pin)
+        .iter()
+        .map(|queue| queue.bytes() as u64)
+        .sum()
+}
+
+fn ledgers(cx: &Cx<'_>, count: fn(&Ledger) -> &AtomicU64) -> u64 {
+    // Acquire: pairs with `Ledger::add`.
+    cx.world
+        .roster
+        .iter()
+        .map(|worker| count(&worker.retirer.ledger).load(Acquire))
+        .sum()
+}
+
+fn pending(
+    cx: &Cx<'_>,
+    freed: fn(&Ledger) -> &AtomicU64,
+    retired: fn(&Ledger) -> &AtomicU64,
+) -> u64 {
+    let freed = ledgers(cx, freed);
+    ledgers(cx, retired).saturating_sub(freed)
+}
+
+/// A database that has keys: its number, keys, keys with deadlines, and their mean TTL in ms.
+fn databases(cx: &Cx<'_>) -> Vec<(u32, [u64; 3])> {
+    let describe = |store: &Store| {
+        let (mut at, mut total, mut keys) = (Some(Position::START), 0, 0);
+        for _ in 0..TTL_SAMPLES {
+            let Some(from) = at.filter(|_| keys < TTL_SAMPLES as u128) else {
+                break;
+            };
+            let add = |_, found: crate::table::Found<'_>| {
+                if let Some(left) = found.entry.deadline().0.checked_sub(cx.now.millis()) {
+                    (total, keys) = (total + u128::from(left), keys + 1);
+                }
+            };
+            let any = crate::clock::Deadline::LATEST;
+            at = store
+                .table
+                .sweep(&cx.pin, from, any, add, |d| cx.world.announce(d));
+        }
+        let mean = total.checked_div(keys).unwrap_or(0) as u64;
+        (
+            store.database,
+            [store.len(Among::AllKeys), store.len(Among::Volatile), mean],
+        )
+    };
+    cx.stores()
+        .filter(|store| store.len(Among::AllKeys) > 0)
+        .map(describe)
+        .collect()
+}
+
+impl Field {
+    fn text(&self, core: &Core, cx: &Cx<'_>) -> String {
+        match (self.kind, (self.read)(core, cx)) {
+            (Kind::Hundredths, value) => format!("{}.{:02}", value / 100, value % 100),
+            (_, value) => value.to_string(),
+        }
+    }
+}
+
+pub(crate) fn stat(core: &Core, name: &str) -> Result<i64> {
+    let Some(field) = FIELDS
+        .iter()
+        .find(|field| field.name.eq_ignore_ascii_case(name))
+    else {
+        let known: Vec<_> = FIELDS.iter().map(|field| field.name).collect();
+        let message = format!(
+            "no statistic is named {name:.64?}; there are {}",
+            known.join(", ")
+        );
+        return Err(Error::invalid(message));
+    };
+    let value = core.world.enter(|cx| (field.read)(core, cx));
+    let whole = if field.kind == Kind::Hundredths {
+        value / 100
+    } else {
+        value
+    };
+    Ok(i64::try_from(whole).unwrap_or(i64::MAX))
+}
+
+/// Redis's INFO: sections of `name:value` lines that end in CRLF.
+pub(crate) fn text(core: &Core) -> String {
+    let (mut out, settings) = (String::new(), &core.world.settings);
+    core.world.enter(|cx| {
+        for fields in FIELDS.chunk_by(|a, b| a.section == b.section) {
+            _ = write!(out, "# {}\r\n", fields[0].section);
+            _ = match fields[0].section {
+                "Server" => write!(out, "wane_version:{}\r\n", crate::VERSION),
+                "Memory" => write!(out, "maxmemory_policy:{}\r\n", settings.policy()),
+                _ => Ok(()),
+            };
+            for field in fields {
+                _ = write!(out, "{}:{}\r\n", field.name, field.text(core, cx));
+            }
+            out += "\r\n";
+        }
+        out += "# Keyspace\r\n";
+        for (number, [keys, expires, ttl]) in databases(cx) {
+            _ = write!(
+                out,
+                "db{number}:keys={keys},expires={expires},avg_ttl={ttl}\r\n"
+            );
+        }
+    });
+    out
+}
+
+/// The same in Prometheus's text format.
+pub(crate) fn prometheus(core: &Core) -> String {
+    let mut out = String::new();
+    let mut family = |name: &str, kind: &str, about: &str, samples: Vec<(String, String)>| {
+        _ = write!(
+            out,
+            "# HELP wane_{name} {about}\n# TYPE wane_{name} {kind}\n"
+        );
+        for (labels, value) in samples {
+            _ = writeln!(out, "wane_{name}{labels} {value}");
+        }
+    };
+    core.world.enter(|cx| {
+        let policy = core.world.settings.policy();
+        let labels = format!(
+            "{{version=\"{}\",maxmemory_policy=\"{policy}\"}}",
+            crate::VERSION
+        );
+        family(
+            "info",
+            "gauge",
+            "The version and the policy.",
+            vec![(labels, "1".into())],
+        );
+        for field in FIELDS {
+            let (suffix, kind) = match field.kind {
+                Kind::Counter => ("_total", "counter"),
+                Kind::Gauge | Kind::Hundredths => ("", "gauge"),
+            };
+            let sample = vec![(String::new(), field.text(core, cx))];
+            family(
+                &format!("{}{suffix}", field.name),
+                kind,
+                field.about,
+                sample,
+            );
+        }
+        let databases = databases(cx);
+        let columns = [
+            ("db_keys", "Keys in a database."),
+            ("db_keys_expiring", "Those with a deadline."),
+            (
+                "db_avg_ttl_milliseconds",
+                "An estimate of their mean time to live.",
+            ),
+        ];
+        for (column, (name, about)) in columns.into_iter().enumerate() {
+            let sample =
+                |(db, row): &(u32, [u64; 3])| (format!("{{db=\"{db}\"}}"), row[column].to_string());
+            family(name, "gauge", about, databases.iter().map(sample).collect());
+        }
+    });
+    out
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    /// `WANE_UPDATE_DOCS=1` rewrites the table.
+    #[test]
+    fn the_reference_page_lists_every_statistic() {
+        const HEAD: &str = "| Field | Meaning |\n|---|---|\n";
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/statistics.md");
+        let page = std::fs::read_to_string(path).unwrap();
+        let rows = FIELDS
+            .iter()
+            .map(|field| format!("| `{}` | {} |\n", field.name, field.about));
+        let expected = [
+            page.split(HEAD).next().unwrap(),
+            HEAD,
+            &rows.collect::<String>(),
+        ]
+        .concat();
+        match std::env::var_os("WANE_UPDATE_DOCS") {
+            Some(_) => std::fs::write(path, expected).unwrap(),
+            None => assert_eq!(page, expected),
+        }
+    }
+}

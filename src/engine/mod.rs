@@ -1,0 +1,275 @@
+//! An engine's life: starting its threads, changing its settings, and stopping.
+
+mod chores;
+mod freeing;
+pub(crate) mod info;
+mod log;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use rand::TryRng;
+use rand::rngs::SysRng;
+
+pub use log::LogLevel;
+pub(crate) use log::{Log, LogCallback};
+
+use crate::config::{Phase, Settings};
+use crate::error::{Error, ErrorKind, Result};
+use crate::events::Queue;
+use crate::expire::Figures;
+use crate::keyspace::World;
+use crate::os::{self, Process};
+use crate::rank::{self, Order};
+use crate::sync::{Acquire, Relaxed, Release};
+use chores::Chores;
+use freeing::Freeing;
+
+/// A background thread looks up from its work this often.
+const SLICE: Duration = Duration::from_millis(1);
+/// The pause after a panic, so that one that repeats cannot take a core.
+const PANIC_PAUSE: Duration = Duration::from_millis(10);
+
+/// For the locks of administration and background work, which no read or write takes.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What the handles and the background threads share.
+pub(crate) struct Core {
+    pub(crate) world: World,
+    process: Process,
+    stopped: AtomicBool,
+    /// Makes changes of settings and of subscribers take turns.
+    admin: Mutex<()>,
+    /// The background's state in threadless mode.
+    ticking: Mutex<(Chores, Freeing)>,
+    pub(crate) log: Log,
+    figures: Figures,
+    debt: chores::DebtClock,
+    panics: AtomicU64,
+}
+
+impl Core {
+    #[inline]
+    pub(crate) fn is_usable(&self) -> bool {
+        // Relaxed: a call that just misses the shutdown is as safe as one just before it.
+        self.process.is_current() && !self.stopped.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.is_usable() {
+            return Ok(());
+        }
+        self.check_process()?;
+        Err(Error::new(ErrorKind::ShutDown, "the engine was shut down"))
+    }
+
+    pub(crate) fn check_process(&self) -> Result<()> {
+        let message = "the handle came from the parent process: open a new engine after fork";
+        (self.process.is_current().then_some(()))
+            .ok_or_else(|| Error::new(ErrorKind::Forked, message))
+    }
+
+    fn is_stopped(&self) -> bool {
+        // Acquire: pairs with `Engine::stop`.
+        self.stopped.load(Acquire)
+    }
+
+    pub(crate) fn configure(&self, pairs: &[(&str, &str)]) -> Result<()> {
+        self.check()?;
+        let (world, _turn) = (&self.world, lock(&self.admin));
+        let notify_before = world.settings.notify();
+        world.settings.apply(pairs, Phase::Running)?;
+        world.budget.set_limit(world.settings.maxmemory());
+        world.budget.recall(world.leases());
+        world.enter(|cx| {
+            if world.settings.notify() != notify_before {
+                world
+                    .hub
+                    .edit(&cx.pin, &world.budget, world.settings.notify(), |_| ());
+            }
+            let adaptive = rank::order(world.settings.policy()) == Order::Adaptive;
+            if !adaptive && world.model.load(&cx.pin).is_some() {
+                cx.set_model(None);
+            }
+            cx.stores().for_each(|store| cx.recount(store));
+        });
+        self.debt.review();
+        world.chores.notify();
+        Ok(())
+    }
+
+    /// Adds or removes subscribers.
+    pub(crate) fn edit_queues(
+        &self,
+        edit: impl FnOnce(&mut Vec<Arc<Queue>>) -> Result<()>,
+    ) -> Result<()> {
+        let (world, _turn) = (&self.world, lock(&self.admin));
+        let mut outcome = Ok(());
+        let edit = |queues: &mut _| outcome = edit(queues);
+        world.enter(|cx| {
+            world
+                .hub
+                .edit(&cx.pin, &world.budget, world.settings.notify(), edit)
+        });
+        self.debt.review();
+        world.chores.notify();
+        outcome
+    }
+
+    /// Runs background work or a user's callback. A panic is counted and logged, and the work
+    /// goes on: expiry never stops silently.
+    fn contain<R>(&self, what: &str, work: impl FnOnce() -> R) -> Option<R> {
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        if outcome.is_err() {
+            self.panics.fetch_add(1, Relaxed);
+            self.log.write(
+                LogLevel::Error,
+                format_args!("{what} panicked; the engine goes on"),
+            );
+        }
+        outcome.ok()
+    }
+
+    /// Does the background's work on this thread, and says how soon to come again.
+    pub(crate) fn tick(&self, budget: Duration) -> Result<Duration> {
+        self.check()?;
+        if self.world.settings.background_threads() {
+            return Err(Error::invalid(
+                "tick is for an engine opened with `background-threads no`",
+            ));
+        }
+        let period = Duration::from_secs(1) / self.world.settings.hz() as u32;
+        let (chores, freeing) = &mut *match self.ticking.try_lock() {
+            Ok(state) => state,
+            Err(std::sync::TryLockError::Poisoned(state)) => state.into_inner(),
+            // Another thread, or a destructor's caller, is doing the work.
+            Err(std::sync::TryLockError::WouldBlock) => return Ok(SLICE),
+        };
+        let until = Instant::now() + budget.min(Duration::from_secs(3600));
+        let waits = [
+            chores.run(self, until),
+            freeing.run(self, until),
+            freeing.trim(self),
+        ];
+        Ok(waits.into_iter().flatten().fold(period, Duration::min))
+    }
+
+    fn run_chores(&self) {
+        let (signal, mut chores) = (&self.world.chores, Chores::default());
+        signal.attach(crate::sync::thread::current());
+        loop {
+            signal.take();
+            if self.is_stopped() {
+                return;
+            }
+            let wait = self.contain("background expiry", || {
+                chores.run(self, Instant::now() + SLICE)
+            });
+            signal.wait(wait.unwrap_or(Some(PANIC_PAUSE)));
+        }
+    }
+}
+
+/// The owner of the threads. Dropping it stops them.
+pub(crate) struct Engine {
+    pub(crate) core: Arc<Core>,
+    /// The thread that expires, and the one that frees.
+    threads: Mutex<[Option<JoinHandle<()>>; 2]>,
+}
+
+impl Engine {
+    pub(crate) fn start(settings: Settings, log: Option<LogCallback>) -> Result<Self> {
+        let seed = || {
+            let failed =
+                |cause| Error::new(ErrorKind::Io, format!("cannot seed the hash: {cause}"));
+            SysRng.try_next_u64().map_err(failed)
+        };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let engine = Self {
+            core: Arc::new(Core {
+                world: World::new(settings, [seed()?, seed()?, seed()?], cores),
+                process: Process::current().map_err(|e| Error::io("cannot watch for fork", e))?,
+                stopped: AtomicBool::new(false),
+                admin: Mutex::default(),
+                ticking: Mutex::default(),
+                log: Log::new(log),
+                figures: Figures::default(),
+                debt: chores::DebtClock::default(),
+                panics: AtomicU64::new(0),
+            }),
+            threads: Mutex::default(),
+        };
+        let world = &engine.core.world;
+        world.select(0);
+        if world.settings.background_threads() {
+            engine.spawn(0, "wane-expire", Core::run_chores)?;
+            engine.spawn(1, "wane-free", freeing::run_thread)?;
+        }
+        Ok(engine)
+    }
+
+    fn spawn(&self, index: usize, name: &str, work: fn(&Core)) -> Result<()> {
+        let core = self.core.clone();
+        let thread = os::spawn(name, move || work(&core));
+        lock(&self.threads)[index] =
+            Some(thread.map_err(|e| Error::io("cannot start a thread", e))?);
+        Ok(())
+    }
+
+    /// Empties the engine, runs every destructor that is due and joins the threads.
+    pub(crate) fn stop(&self) -> Result<()> {
+        let (core, world) = (&*self.core, &self.core.world);
+        core.check_process()?;
+        let turn = lock(&core.admin);
+        core.check()?;
+        // The free thread drains once it sees the flag, so the data is queued for it first.
+        let queues = world.enter(|cx| {
+            for keyspace in world.keyspaces() {
+                let (doomed, _, bytes) = cx.flush(keyspace);
+                cx.pin.free_later(doomed, 0, bytes);
+            }
+            world.hub.queues(&cx.pin).to_vec()
+        });
+        // Release: pairs with `is_stopped`.
+        core.stopped.store(true, Release);
+        drop(turn);
+        for signal in [&world.chores, &world.reclaimer.work, &world.reclaimer.hurry] {
+            signal.notify();
+        }
+        queues.iter().for_each(|queue| queue.close(&world.chores));
+        let threads = std::mem::take(&mut *lock(&self.threads));
+        if threads[1].is_none() {
+            Freeing::default().drain(core);
+        }
+        // A destructor or a waker may drop the last handle on one of these threads.
+        let others = |thread: &JoinHandle<()>| thread.thread().id() != std::thread::current().id();
+        threads
+            .into_iter()
+            .flatten()
+            .filter(others)
+            .for_each(|thread| drop(thread.join()));
+        Ok(())
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if self
+            .stop()
+            .is_err_and(|error| error.kind() == ErrorKind::Forked)
+        {
+            // The threads did not come along, and may have left anything half done.
+            let threads = self
+                .threads
+                .get_mut()
+                .unwrap_or_else(PoisonError::into_inner);
+            std::mem::forget((std::mem::take(threads), self.core.clone()));
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! Making room under `maxmemory`.
+//!
+//! A write pays for its own growth before it stores anything, and for no more. A debt, which
+//! a lowered limit or a larger table leaves, is paid off in bounded pieces by the background
+//! and by later writes.
+
+mod adaptive;
+mod sample;
+
+use std::time::{Duration, Instant};
+
+pub(crate) use adaptive::{admit, offer_newcomer};
+
+use crate::entry::Entry;
+use crate::error::{Error, ErrorKind, Result};
+use crate::expire;
+use crate::keyspace::{Amount, Cx, Expiry, Removal, Store, Weight, World};
+use crate::rank::{self, Access, Candidate, Order};
+use crate::stats::Counter;
+use crate::table::{Among, Found, Position};
+
+/// Victims between two looks at the clock, as in Redis.
+const VICTIMS_PER_CHECK: usize = 16;
+/// Samples that may come to nothing before the table is searched from end to end.
+const SAMPLING_ROUNDS: usize = 4;
+/// Leaves of the index that are swept for a stale key before a live one is taken instead.
+const STALE_SEARCH: usize = 512;
+/// Keys held for a subscriber that a search passes before it gives up.
+const MOST_HELD: usize = 1024;
+
+/// Reserves `bytes` for a write, evicting if need be, but never `spare`: the entry that the
+/// write replaces.
+#[inline]
+pub(crate) fn reserve(cx: &Cx<'_>, bytes: i64, spare: Option<Entry<'_>>) -> Result<()> {
+    match cx.world.budget.take(&cx.worker.lease, bytes) {
+        true => Ok(()),
+        false => make_room(cx, bytes, spare),
+    }
+}
+
+#[inline(never)]
+fn make_room(cx: &Cx<'_>, bytes: i64, spare: Option<Entry<'_>>) -> Result<()> {
+    let (world, lease) = (cx.world, &cx.worker.lease);
+    let budget = &world.budget;
+    let (mut freed, mut may_be_too_large) = (0, bytes > budget.ceiling() / 1024);
+    loop {
+        if budget.has_leases() {
+            budget.recall(world.leases());
+        }
+        if freed >= bytes {
+            budget.keep_change(lease, freed - bytes);
+            return Ok(());
+        }
+        if budget.take(lease, bytes - freed) {
+            return Ok(());
+        }
+        if remove_stale(cx) {
+            continue;
+        }
+        let hopeless = std::mem::take(&mut may_be_too_large)
+            && budget.room().max(0) + evictable(cx, spare).bytes < bytes;
+        match if hopeless { None } else { evict_one(cx, spare) } {
+            Some(gain) => freed += gain,
+            None => {
+                budget.charge(-freed);
+                budget.recall(world.leases());
+                return if budget.take(lease, bytes) {
+                    Ok(())
+                } else {
+                    Err(refusal(cx, bytes, spare))
+                };
+            }
+        }
+    }
+}
+
+#[cold]
+fn refusal(cx: &Cx<'_>, bytes: i64, spare: Option<Entry<'_>>) -> Error {
+    let world = cx.world;
+    let tables: i64 = cx.stores().map(|store| store.table.account().bytes()).sum();
+    let model = world
+        .model
+        .load(&cx.pin)
+        .as_ref()
+        .map_or(0, |model| model.account().bytes());
+    let fixed = tables + model + world.own_bytes();
+    let needed = bytes + spare.map_or(0, |entry| Weight::of(entry.contents()).bytes);
+    let all_may_go = matches!(
+        rank::rule(world.settings.policy()),
+        Some((Among::AllKeys, _))
+    );
+    // Within the headroom's worth of the ceiling, waiting for others would not be enough.
+    if all_may_go && needed + needed / 64 + fixed < world.budget.ceiling() {
+        return Error::new(
+            ErrorKind::Busy,
+            "the memory under 'maxmemory' is held by writes in progress, or by expired keys \
+             that wait for a subscriber",
+        );
+    }
+    out_of_memory(cx.world)
+}
+
+#[cold]
+pub(crate) fn out_of_memory(world: &World) -> Error {
+    world.seat().shared.counters.add(Counter::Refused);
+    Error::new(
+        ErrorKind::OutOfMemory,
+        "OOM: the write does not fit within 'maxmemory', and 'maxmemory-policy' leaves too \
+         little to evict",
+    )
+}
+
+/// How long `maxmemory-eviction-tenacity` lets one call spend on a debt.
+pub(crate) fn time_limit(world: &World) -> Duration {
+    match world.settings.tenacity() {
+        tenacity @ ..=10 => Duration::from_micros(50 * tenacity),
+        tenacity @ ..100 => Duration::from_secs_f64(500e-6 * 1.15_f64.powi(tenacity as i32 - 10)),
+        _ => Duration::MAX,
+    }
+}
+
+/// Evicts until there is no debt or `limit` has passed. Says whether time ran out first.
+#[cold]
+pub(crate) fn pay_debt(world: &World, limit: Duration) -> bool {
+    let budget = &world.budget;
+    let pay_one = |cx: &Cx<'_>| {
+        if budget.has_leases() {
+            budget.recall(world.leases());
+        }
+        budget.room() < 0
+            && (remove_stale(cx)
+                || evict_one(cx, None)
+                    .map(|gain| budget.charge(-gain))
+                    .is_some())
+    };
+    let mut start = None;
+    while world.enter(|cx| (0..VICTIMS_PER_CHECK).all(|_| pay_one(cx))) {
+        if start.get_or_insert_with(Instant::now).elapsed() >= limit {
+            return true;
+        }
+    }
+    false
+}
+
+/// Stale keys go before live ones, under every policy. Says whether it removed any.
+#[inline]
+fn remove_stale(cx: &Cx<'_>) -> bool {
+    // The cursor may be in mid-pass, so a whole pass ends at the second wrap.
+    (0..2).any(|_| {
+        cx.now.is_past(cx.world.earliest()) && {
+            let mut cursor = cx.scratch.sweep.get();
+            let leaves = if cx.world.hub.is_holding(&cx.pin) {
+                4
+            } else {
+                STALE_SEARCH
+            };
+            let swept = expire::sweep(cx, &mut cursor, leaves, 1);
+            cx.scratch.sweep.set(cursor);
+            swept.removed > 0
+        }
+    })
+}
+
+/// What the policy may evict, `spare` apart.
+fn evictable(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Amount {
+    let mut sum = Amount::default();
+    let Some((among, _)) = rank::rule(cx.world.settings.policy()) else {
+        return sum;
+    };
+    for amount in cx.stores().map(|store| store.amount(among)) {
+        sum.keys += amount.keys;
+        sum.bytes += amount.bytes;
+    }
+    let spared = spare.map(|entry| Weight::of(entry.contents()));
+    if let Some(weight) = spared.filter(|weight| weight.counts_among(among)) {
+        sum.keys -= 1;
+        sum.bytes -= weight.bytes;
+    }
+    sum
+}
+
+/// Removes one key, and returns the bytes that it leaves to the caller.
+fn evict_one(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Option<i64> {
+    let policy = cx.world.settings.policy();
+    let (among, order) = rank::rule(policy)?;
+    let (ranked_by, pool) = &mut *cx.scratch.pool.borrow_mut();
+    if std::mem::replace(ranked_by, policy) != policy {
+        *pool = Default::default();
+    }
+    let is_spared = |found: &Found<'_>| spare.is_some_and(|e| e.address() == found.entry.address());
+    for _ in 0..SAMPLING_ROUNDS {
+        sample::refill(cx, pool, among, order);
+        while let Some(Candidate {
+            database,
+            position,
+            word,
+            access,
+        }) = pool.pop()
+        {
+            let store = cx.store(database as usize)?;
+            let unused = |found: &Found<'_>| {
+                matches!(order, Order::Deadline | Order::Random)
+                    || Access(found.entry.access()) == access
+            };
+            let found = store.table.find_again(&cx.pin, position, word);
+            if let Some(found) = found.filter(|found| unused(found) && !is_spared(found))
+                && let Expiry::Removed(bytes) = take(cx, store, found, order)
+            {
+                return Some(bytes);
+            }
+        }
+        if evictable(cx, spare).keys <= 0 {
+            return None;
+        }
+    }
+    let mut stores = cx.stores().filter(|store| store.len(among) > 0);
+    stores.find_map(|store| {
+        search(cx, store, among, |found| match is_spared(&found) {
+            true => Expiry::Raced,
+            false => take(cx, store, found, order),
+        })
+    })
+}
+
+/// A stale victim counts as expired.
+#[inline]
+fn take(cx: &Cx<'_>, store: &Store, found: Found<'_>, order: Order) -> Expiry {
+    if cx.is_stale(found.entry) {
+        return cx.expire(store, found);
+    }
+    let Ok(bytes) = cx.remove(store, found, Removal::Evicted) else {
+        return Expiry::Raced;
+    };
+    if order == Order::Adaptive {
+        adaptive::remember(cx, store, found.entry);
+    }
+    Expiry::Removed(bytes)
+}
+
+/// Goes once round `store` for any key that can be taken. Samples and the deadline index can
+/// miss one, so only this may conclude that there is none.
+#[cold]
+fn search<'g>(
+    cx: &'g Cx<'_>,
+    store: &'g Store,
+    among: Among,
+    take: impl Fn(Found<'g>) -> Expiry,
+) -> Option<i64> {
+    let start = Position(cx.random());
+    let (mut at, mut wrapped, mut held, mut gain) = (start, false, 0, None);
+    while gain.is_none() && held < MOST_HELD && !(wrapped && at > start) {
+        let (_, next) = store.table.visit(&cx.pin, at, among, |found| {
+            match gain.is_none().then(|| take(found)) {
+                Some(Expiry::Removed(bytes)) => gain = Some(bytes),
+                Some(Expiry::Held) => held += 1,
+                Some(Expiry::Raced) | None => {}
+            }
+        });
+        if next.is_none() && std::mem::replace(&mut wrapped, true) {
+            break;
+        }
+        at = next.unwrap_or(Position::START);
+    }
+    gain
+}

@@ -1,0 +1,278 @@
+//! Engine memory: from mimalloc, or from the global allocator without that feature.
+//!
+//! Entries are freed on another thread than the one that made them, which glibc does under
+//! a lock and mimalloc with one atomic step. mimalloc never becomes the host's allocator.
+#![allow(unsafe_code)]
+
+use std::alloc::Layout;
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+use crate::error::{Error, ErrorKind};
+
+/// A table slot has this many bits for an address. Memory above them is given back and
+/// reported as exhausted; Linux hands out none unless a program asks for it.
+pub(crate) const ADDRESS_BITS: u32 = 48;
+
+/// Every block is aligned to this, which leaves the low bits of its address for flags.
+const ALIGN: usize = 16;
+
+/// mimalloc's largest size class. Larger blocks take whole `SLICE`s.
+const LARGEST_CLASS: usize = 80 << 10;
+const SLICE: usize = 64 << 10;
+
+/// The system gave no memory.
+#[derive(Debug)]
+pub(crate) struct Exhausted;
+
+impl From<Exhausted> for Error {
+    fn from(_: Exhausted) -> Self {
+        Self::new(ErrorKind::OutOfMemory, "the system has no memory to give")
+    }
+}
+
+impl Exhausted {
+    /// Ends the process as `Box` would, for the small allocations of calls that cannot fail.
+    pub(crate) fn abort<T>(self) -> T {
+        std::alloc::handle_alloc_error(Layout::new::<T>())
+    }
+}
+
+/// What a request for `size` bytes really occupies: steps of 16, then four per doubling.
+#[inline]
+pub(crate) const fn size_class(size: usize) -> usize {
+    let step = if size <= 128 {
+        ALIGN
+    } else if size <= LARGEST_CLASS {
+        1 << ((size - 1).ilog2() - 2)
+    } else {
+        SLICE
+    };
+    (size + step - 1) & !(step - 1)
+}
+
+#[cfg(feature = "mimalloc")]
+mod backend {
+    use libmimalloc_sys as mi;
+    use std::alloc::Layout;
+
+    #[inline]
+    pub(super) unsafe fn alloc(layout: Layout) -> *mut u8 {
+        // SAFETY: both calls take any size, and a layout's alignment is a power of two.
+        unsafe {
+            if layout.align() <= super::ALIGN {
+                mi::mi_malloc(layout.size()).cast()
+            } else {
+                mi::mi_malloc_aligned(layout.size(), layout.align()).cast()
+            }
+        }
+    }
+
+    pub(super) unsafe fn alloc_zeroed(layout: Layout) -> *mut u8 {
+        // SAFETY: as in `alloc`.
+        unsafe { mi::mi_zalloc_aligned(layout.size(), layout.align()).cast() }
+    }
+
+    #[inline]
+    pub(super) unsafe fn dealloc(block: *mut u8, _: Layout) {
+        // SAFETY: the caller passes a block of this allocator, once.
+        unsafe { mi::mi_free(block.cast()) }
+    }
+}
+#[cfg(not(feature = "mimalloc"))]
+use std::alloc as backend;
+
+/// Returns free pages to the system.
+pub(crate) fn trim() {
+    #[cfg(feature = "mimalloc")]
+    // SAFETY: collecting has no precondition.
+    unsafe {
+        libmimalloc_sys::mi_collect(true);
+    }
+}
+
+#[inline]
+fn allocate(layout: Layout, zeroed: bool) -> Result<NonNull<u8>, Exhausted> {
+    assert!(layout.size() > 0);
+    // SAFETY: the size is not zero, and a block that is out of reach is freed unused.
+    unsafe {
+        let block = if zeroed {
+            backend::alloc_zeroed(layout)
+        } else {
+            backend::alloc(layout)
+        };
+        if !is_addressable(block.addr()) {
+            backend::dealloc(block, layout);
+            return Err(Exhausted);
+        }
+        NonNull::new(block).ok_or(Exhausted)
+    }
+}
+
+fn is_addressable(address: usize) -> bool {
+    address as u64 >> ADDRESS_BITS == 0
+}
+
+/// # Safety
+/// `block` came from `allocate` with `layout`, and is not used again.
+#[inline]
+unsafe fn free(block: NonNull<u8>, layout: Layout) {
+    // The models leak, so that a read after free meets a dead canary rather than garbage.
+    if !cfg!(loom) {
+        // SAFETY: the caller's promise.
+        unsafe { backend::dealloc(block.as_ptr(), layout) }
+    }
+}
+
+/// Uninitialised bytes, aligned to 16.
+pub(crate) struct Block {
+    start: NonNull<u8>,
+    size: usize,
+}
+
+impl Block {
+    #[inline]
+    pub(crate) fn new(size: usize) -> Result<Self, Exhausted> {
+        let layout = Layout::from_size_align(size, ALIGN).map_err(|_| Exhausted)?;
+        allocate(layout, false).map(|start| Self { start, size })
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    pub(crate) fn into_raw(self) -> NonNull<u8> {
+        std::mem::ManuallyDrop::new(self).start
+    }
+
+    /// # Safety
+    /// `start` came from `into_raw` on a block of `size`, and nothing else uses it any more.
+    pub(crate) unsafe fn from_raw(start: NonNull<u8>, size: usize) -> Self {
+        Self { start, size }
+    }
+}
+
+impl Drop for Block {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: `new` checked this layout and allocated with it.
+        unsafe {
+            free(
+                self.start,
+                Layout::from_size_align_unchecked(self.size, ALIGN),
+            )
+        }
+    }
+}
+
+/// Moves `value` into engine memory, as `Box::into_raw(Box::new(value))` would.
+pub(crate) fn leak<T>(value: T) -> Result<NonNull<T>, Exhausted> {
+    let place = allocate(Layout::new::<T>(), false)?.cast();
+    // SAFETY: `place` is fresh, with the size and alignment of `T`.
+    unsafe { place.write(value) };
+    Ok(place)
+}
+
+/// Undoes [`leak`].
+///
+/// # Safety
+/// `place` came from `leak`, and nothing else uses it any more.
+pub(crate) unsafe fn unleak<T>(place: NonNull<T>) -> T {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let value = place.read();
+        free(place.cast(), Layout::new::<T>());
+        value
+    }
+}
+
+/// A type whose default is all zero bytes and that needs no drop.
+///
+/// # Safety
+/// Outside loom builds, both must be so.
+pub(crate) unsafe trait Zeroed: Default + Send + Sync {}
+
+// SAFETY: an atomic integer is a plain integer in memory.
+unsafe impl Zeroed for crate::sync::AtomicU64 {}
+// SAFETY: as above.
+unsafe impl Zeroed for std::sync::atomic::AtomicU32 {}
+
+/// Arrays under this size come from the global allocator, so that an engine which never
+/// stored a key has not made mimalloc map its first huge page.
+const SMALL_ARRAY: usize = 128;
+
+/// A zeroed slice. Fresh pages are zero already, so a large one costs nothing until used.
+pub(crate) struct Array<T: Zeroed>(NonNull<[T]>);
+
+// SAFETY: the array owns its items, which are `Send`.
+unsafe impl<T: Zeroed> Send for Array<T> {}
+// SAFETY: it hands out only shared references to items, which are `Sync`.
+unsafe impl<T: Zeroed> Sync for Array<T> {}
+
+impl<T: Zeroed> Array<T> {
+    fn is_boxed(len: usize) -> bool {
+        cfg!(loom) || len < SMALL_ARRAY.div_ceil(size_of::<T>())
+    }
+
+    pub(crate) fn new(len: usize) -> Result<Self, Exhausted> {
+        if Self::is_boxed(len) {
+            let items: Box<[T]> = (0..len).map(|_| T::default()).collect();
+            return Ok(Self(NonNull::from(Box::leak(items))));
+        }
+        let start = allocate(Layout::array::<T>(len).map_err(|_| Exhausted)?, true)?;
+        Ok(Self(NonNull::slice_from_raw_parts(start.cast(), len)))
+    }
+
+    /// What an array of `len` occupies.
+    pub(crate) const fn bytes(len: usize) -> usize {
+        size_class(len * size_of::<T>())
+    }
+}
+
+impl<T: Zeroed> Deref for Array<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: `new` initialised the items, and they live until `drop`.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<T: Zeroed> Drop for Array<T> {
+    fn drop(&mut self) {
+        // SAFETY: each branch undoes the branch of `new` that the same length took.
+        unsafe {
+            if Self::is_boxed(self.0.len()) {
+                drop(Box::from_raw(self.0.as_ptr()));
+            } else {
+                free(self.0.cast(), Layout::for_value(self.0.as_ref()));
+            }
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[cfg(feature = "mimalloc")]
+    #[test]
+    fn size_classes_are_what_mimalloc_allocates() {
+        for size in (1..=LARGEST_CLASS).step_by(7).map(size_class) {
+            // SAFETY: the call takes any size.
+            assert_eq!(unsafe { libmimalloc_sys::mi_good_size(size) }, size);
+        }
+    }
+
+    #[test]
+    fn an_address_that_does_not_fit_a_slot_is_refused() {
+        assert!(is_addressable((1 << 48) - 16));
+        assert!(!is_addressable(1 << 48));
+    }
+
+    #[test]
+    fn an_impossible_allocation_is_an_error() {
+        assert!(Block::new(usize::MAX).is_err());
+    }
+}

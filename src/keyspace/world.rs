@@ -1,0 +1,322 @@
+//! What all databases of an engine share, and one thread's view of it during one call.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+
+use crossbeam_utils::CachePadded;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+
+use super::Store;
+use crate::budget::{Account, Budget, Lease};
+use crate::clock::{Clock, Deadline, Now};
+use crate::config::{Policy, Settings};
+use crate::events::Hub;
+use crate::rank::{self, Model, Moment, Notes, Order, Pool, Recency};
+use crate::reclaim::{self, Doomed, EpochCell, Pin, Reclaimer, Retirer, Roster};
+use crate::stats::{Counter, Counters, Histogram};
+use crate::sync::{AtomicU64, Relaxed, SeqCst, Signal};
+use crate::table::{Among, Bound, KeyHasher, Position};
+
+/// The part of a seat that other threads read.
+#[derive(Default)]
+pub(crate) struct Worker {
+    pub(crate) counters: Counters,
+    pub(crate) number: usize,
+    pub(crate) retirer: Retirer,
+    pub(crate) lease: Lease,
+}
+
+/// Where a pass over all databases has got to.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cursor {
+    pub(crate) database: usize,
+    pub(crate) position: Position,
+}
+
+/// The part of a seat that only its thread uses.
+pub(crate) struct Scratch {
+    random: RefCell<SmallRng>,
+    pub(super) tick_progress: Cell<u64>,
+    /// Deadlines that this thread has set since it last checked on the sweeper.
+    pub(crate) deadlines_set: Cell<u32>,
+    pub(crate) sweep: Cell<Cursor>,
+    /// The pool, and the policy that ranked it.
+    pub(crate) pool: RefCell<(Policy, Pool)>,
+    pub(crate) notes: RefCell<Option<Box<Notes>>>,
+}
+
+pub(crate) type Seat<'a> = reclaim::Seat<'a, Worker, Scratch>;
+type Seats = Roster<Worker, Scratch>;
+
+/// One database. A flush swaps its store for an empty one.
+pub(crate) type Keyspace = EpochCell<Store>;
+
+pub(crate) struct World {
+    pub(crate) settings: Settings,
+    pub(crate) clock: Clock,
+    pub(crate) roster: Seats,
+    pub(crate) budget: Arc<Budget>,
+    own: Account,
+    pub(crate) reclaimer: Arc<Reclaimer>,
+    pub(crate) hub: Hub,
+    pub(crate) model: EpochCell<Option<Model>>,
+    /// A thread is making a new `model`. Relaxed: it only elects that thread.
+    pub(crate) remodelling: AtomicBool,
+    /// Sampled expiry ran out of time. Relaxed: a hint to writers.
+    pub(crate) expiry_behind: AtomicBool,
+    /// Made when first selected.
+    databases: Box<[OnceLock<Arc<Keyspace>>]>,
+    /// One more than the highest that was selected.
+    selected: AtomicUsize,
+    hasher: KeyHasher,
+    seed: u64,
+    own_stripes: usize,
+    pub(crate) recency: CachePadded<Recency>,
+    /// The root of the deadline index, above all shards of all databases.
+    earliest: CachePadded<AtomicU64>,
+    /// Wakes the thread that expires, evicts and resizes.
+    pub(crate) chores: CachePadded<Signal>,
+    pub(crate) expiry_lag: Histogram,
+}
+
+impl World {
+    pub(crate) fn new(settings: Settings, seeds: [u64; 3], cores: usize) -> Self {
+        let budget = Arc::new(Budget::new(settings.maxmemory()));
+        let world = Self {
+            clock: Clock::new(settings.clock()),
+            roster: Seats::new(),
+            own: Account::new(&budget),
+            budget,
+            reclaimer: Arc::default(),
+            hub: Hub::new(),
+            model: EpochCell::new(None),
+            remodelling: AtomicBool::new(false),
+            expiry_behind: AtomicBool::new(false),
+            databases: (0..settings.databases()).map(|_| OnceLock::new()).collect(),
+            selected: AtomicUsize::new(0),
+            hasher: KeyHasher::new([seeds[0], seeds[1]]),
+            seed: seeds[2],
+            // One for each core, and for wane's own threads and the one that opened it.
+            own_stripes: cores.min(256) + 4,
+            recency: CachePadded::default(),
+            earliest: CachePadded::default(),
+            chores: CachePadded::default(),
+            expiry_lag: Histogram::default(),
+            settings,
+        };
+        world.charge_own(
+            size_of::<Self>() + size_of::<Reclaimer>() + size_of_val(&*world.databases),
+        );
+        world
+    }
+
+    /// Bytes of the engine itself and of its seats.
+    pub(crate) fn own_bytes(&self) -> i64 {
+        self.own.bytes()
+    }
+
+    pub(crate) fn charge_own(&self, bytes: usize) {
+        self.own.charge(bytes as i64);
+    }
+
+    fn new_store(&self, database: u32) -> Store {
+        Store::new(
+            database,
+            self.hasher.clone(),
+            &self.budget,
+            self.own_stripes,
+        )
+    }
+
+    /// `None` if there is no database of that number.
+    pub(crate) fn select(&self, database: u32) -> Option<&Arc<Keyspace>> {
+        let slot = self.databases.get(database as usize)?;
+        // SeqCst: comes before the fence of any write to the database, so the sweeper that
+        // misses it here is woken by that write.
+        self.selected.fetch_max(database as usize + 1, SeqCst);
+        Some(slot.get_or_init(|| Arc::new(EpochCell::new(self.new_store(database)))))
+    }
+
+    #[inline]
+    pub(crate) fn selected(&self) -> usize {
+        self.selected.load(SeqCst)
+    }
+
+    #[inline]
+    pub(crate) fn keyspaces(&self) -> impl Iterator<Item = &Arc<Keyspace>> + Clone {
+        self.databases[..self.selected()]
+            .iter()
+            .filter_map(OnceLock::get)
+    }
+
+    #[inline]
+    pub(crate) fn seat(&self) -> Seat<'_> {
+        self.roster.seat(|number| {
+            self.budget.add_thread();
+            self.charge_own(Seats::SEAT_BYTES);
+            if self.budget.is_over_limit() {
+                self.chores.notify();
+            }
+            let scratch = Scratch {
+                random: RefCell::new(SmallRng::seed_from_u64(self.seed ^ number as u64)),
+                tick_progress: Cell::default(),
+                deadlines_set: Cell::default(),
+                sweep: Cell::default(),
+                pool: RefCell::new((Policy::NoEviction, Pool::default())),
+                notes: RefCell::default(),
+            };
+            (
+                Worker {
+                    number,
+                    ..Worker::default()
+                },
+                scratch,
+            )
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn pin<'a>(&'a self, seat: &'a Seat<'a>) -> Cx<'a> {
+        Cx {
+            world: self,
+            worker: seat.shared,
+            scratch: seat.local(),
+            pin: self.reclaimer.pin(seat.epochs(), &seat.shared.retirer),
+            now: Now::new(&self.clock),
+        }
+    }
+
+    /// Runs `call` under a pin.
+    #[inline(always)]
+    pub(crate) fn enter<R>(&self, call: impl FnOnce(&Cx<'_>) -> R) -> R {
+        call(&self.pin(&self.seat()))
+    }
+
+    pub(crate) fn leases(&self) -> impl Iterator<Item = &Lease> {
+        self.roster.iter().map(|worker| &worker.lease)
+    }
+
+    pub(crate) fn total(&self, counter: Counter) -> u64 {
+        self.roster
+            .iter()
+            .map(|worker| worker.counters.get(counter))
+            .sum()
+    }
+
+    /// No key falls due before this, unless a write is just announcing it.
+    #[inline]
+    pub(crate) fn earliest(&self) -> Deadline {
+        Bound(&self.earliest).get()
+    }
+
+    /// The last step of lowering the index. The sweeper sleeps until `earliest`, so it is
+    /// woken for anything before that.
+    #[inline]
+    pub(crate) fn announce(&self, deadline: Deadline) {
+        if Bound(&self.earliest).lower(deadline) {
+            self.chores.notify();
+        }
+    }
+}
+
+/// One call's context: a pinned thread, and its one reading of the clock.
+pub(crate) struct Cx<'a> {
+    pub(crate) world: &'a World,
+    pub(crate) worker: &'a Worker,
+    pub(crate) scratch: &'a Scratch,
+    pub(crate) pin: Pin<'a>,
+    pub(crate) now: Now<'a>,
+}
+
+impl Cx<'_> {
+    #[inline]
+    pub(crate) fn store(&self, database: usize) -> Option<&Store> {
+        Some(self.world.databases.get(database)?.get()?.load(&self.pin))
+    }
+
+    #[inline]
+    pub(crate) fn stores(&self) -> impl Iterator<Item = &Store> + Clone {
+        self.world
+            .keyspaces()
+            .map(|keyspace| keyspace.load(&self.pin))
+    }
+
+    #[inline]
+    pub(crate) fn random(&self) -> u64 {
+        self.scratch.random.borrow_mut().next_u64()
+    }
+
+    /// A number below `bound`, or zero.
+    #[inline]
+    pub(crate) fn random_below(&self, bound: u64) -> u64 {
+        ((u128::from(self.random()) * u128::from(bound)) >> 64) as u64
+    }
+
+    #[inline]
+    pub(crate) fn moment(&self) -> Moment {
+        self.world.recency.at(self.now.rough_seconds())
+    }
+
+    #[inline]
+    pub(crate) fn count(&self, counter: Counter) {
+        self.worker.counters.add(counter);
+    }
+
+    #[inline]
+    pub(crate) fn release(&self, bytes: i64) {
+        self.world.budget.release(&self.worker.lease, bytes);
+    }
+
+    /// Raises the root of the index to the earliest of all shards.
+    pub(crate) fn correct_earliest(&self) {
+        let earliest = |store: &Store| store.table.earliest(&self.pin).0;
+        let root = Bound(&self.world.earliest);
+        root.correct(|| self.stores().map(earliest).min().unwrap_or(Deadline::NEVER));
+    }
+
+    /// Renews the estimates that size the table and pace the logical clock.
+    #[cold]
+    pub(crate) fn recount(&self, store: &Store) {
+        store.renew_estimate();
+        let mut keys = self
+            .stores()
+            .map(|store| store.estimate(Among::AllKeys) as u64)
+            .sum();
+        let (budget, settings) = (&self.world.budget, &self.world.settings);
+        if rank::order(settings.policy()) == Order::Adaptive && settings.maxmemory() != 0 {
+            // Its time is measured in turnovers of the full cache, also while that fills.
+            let (ceiling, used) = (budget.ceiling(), budget.ceiling() - budget.room());
+            keys = (keys as f64 * (ceiling as f64 / used.max(1) as f64).max(1.0)) as u64;
+        }
+        self.world.recency.set_keys(keys);
+        if store
+            .table
+            .wants_resize(&self.pin, store.estimate(Among::AllKeys))
+        {
+            self.world.chores.notify();
+        }
+    }
+
+    /// Empties a database in one step. Returns its old contents, with their keys and bytes.
+    pub(crate) fn flush(&self, keyspace: &Keyspace) -> (Doomed, u64, u64) {
+        let empty = self.world.new_store(keyspace.load(&self.pin).database);
+        let (old, doomed) = keyspace.replace(empty, &self.pin);
+        let amount = old.write_off();
+        (
+            doomed,
+            amount.keys.max(0) as u64,
+            amount.bytes.max(0) as u64,
+        )
+    }
+
+    /// Frees the adaptive policy's state, or replaces it.
+    pub(crate) fn set_model(&self, model: Option<Model>) {
+        let (old, doomed) = self.world.model.replace(model, &self.pin);
+        let bytes = old.as_ref().map_or(0, |old| old.account().bytes());
+        old.as_ref().inspect(|old| old.account().write_off());
+        self.pin.free_later(doomed, 0, bytes as u64);
+        self.world.remodelling.store(false, Relaxed);
+    }
+}

@@ -1,0 +1,76 @@
+//! The best candidates for eviction that earlier samples turned up.
+//!
+//! Redis keeps one pool. Here each thread keeps its own, across databases, so that evicting
+//! threads share nothing.
+
+use super::Access;
+use crate::table::{Position, Word};
+
+const SIZE: usize = 16;
+/// A key's low bits say where its candidate is, so one `min` or `max` finds both.
+const INDEX_MASK: u64 = SIZE as u64 - 1;
+const VACANT: u64 = !INDEX_MASK;
+
+/// Below 2^60 - 1. The lowest is evicted first.
+#[derive(Clone, Copy)]
+pub(crate) struct Rank(pub(crate) u64);
+
+/// A way to find an entry again under a later pin. It is compared, never followed.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Candidate {
+    pub(crate) database: u32,
+    pub(crate) position: Position,
+    pub(crate) word: Word,
+    /// If this has changed, the entry was used after it was ranked.
+    pub(crate) access: Access,
+}
+
+pub(crate) struct Pool {
+    keys: [u64; SIZE],
+    highest: u64,
+    candidates: [Candidate; SIZE],
+    /// Samples that were drawn ahead of the evictions that they are for.
+    pub(crate) credit: usize,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self {
+            keys: std::array::from_fn(|index| VACANT | index as u64),
+            highest: u64::MAX,
+            candidates: Default::default(),
+            credit: 0,
+        }
+    }
+}
+
+impl Pool {
+    #[inline]
+    pub(crate) fn offer(&mut self, rank: Rank, candidate: Candidate) {
+        let key = rank.0 * SIZE as u64;
+        if key >= self.highest & !INDEX_MASK {
+            return;
+        }
+        let known = self
+            .candidates
+            .iter()
+            .position(|c| c.word == candidate.word);
+        let index = known.unwrap_or((self.highest & INDEX_MASK) as usize);
+        self.keys[index] = key | index as u64;
+        self.candidates[index] = candidate;
+        self.highest = self.keys.into_iter().fold(0, u64::max);
+    }
+
+    #[inline]
+    pub(crate) fn pop(&mut self) -> Option<Candidate> {
+        let lowest = self.keys.into_iter().fold(u64::MAX, u64::min);
+        if lowest >= VACANT {
+            self.credit = 0;
+            return None;
+        }
+        let index = (lowest & INDEX_MASK) as usize;
+        self.highest = VACANT | index as u64;
+        self.keys[index] = self.highest;
+        Some(self.candidates[index])
+    }
+}

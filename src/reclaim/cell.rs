@@ -1,0 +1,37 @@
+//! A pointer that readers follow under a pin, and that a writer swaps whole.
+
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use super::{Bulk, Doomed, Pin};
+use crate::sync::{AcqRel, Acquire, AtomicPtr, Relaxed};
+
+pub(crate) struct EpochCell<T: Bulk>(AtomicPtr<T>, PhantomData<Box<T>>);
+
+impl<T: Bulk> EpochCell<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(AtomicPtr::new(Box::into_raw(Box::new(value))), PhantomData)
+    }
+
+    #[inline]
+    pub(crate) fn load<'g>(&'g self, _pin: &'g Pin<'_>) -> &'g T {
+        // SAFETY: a value that is swapped out is freed only after the pins of that time.
+        // Acquire: pairs with `replace`.
+        unsafe { &*self.0.load(Acquire) }
+    }
+
+    /// Returns the old value, and the duty to free it.
+    pub(crate) fn replace<'g>(&'g self, value: T, pin: &'g Pin<'_>) -> (&'g T, Doomed) {
+        // AcqRel: pairs with `load`, and with the swap that published the old value.
+        let old = self.0.swap(Box::into_raw(Box::new(value)), AcqRel);
+        // SAFETY: `old` is a leaked box that the swap unlinked, and `pin` delays its freeing.
+        unsafe { (&*old, pin.doom(NonNull::new_unchecked(old))) }
+    }
+}
+
+impl<T: Bulk> Drop for EpochCell<T> {
+    fn drop(&mut self) {
+        // SAFETY: the cell owns its current value, and no borrow of the cell is left.
+        drop(unsafe { Box::from_raw(self.0.load(Relaxed)) });
+    }
+}

@@ -1,0 +1,101 @@
+//! Counting without contention. The statistics that users see are declared in `engine::info`.
+//!
+//! Every access is Relaxed: a count publishes nothing.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Counter {
+    Hits,
+    Misses,
+    Expired,
+    ExpiredActively,
+    Evicted,
+    DroppedEvents,
+    Refused,
+}
+
+/// One thread's counters. Only that thread writes them, so adding is a plain store.
+#[derive(Default)]
+pub(crate) struct Counters([AtomicU64; Counter::Refused as usize + 1]);
+
+impl Counters {
+    #[inline]
+    pub(crate) fn add(&self, counter: Counter) {
+        self.0[counter as usize].store(self.get(counter) + 1, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, counter: Counter) -> u64 {
+        self.0[counter as usize].load(Relaxed)
+    }
+}
+
+/// Eight bins for each doubling, so a quantile is at most an eighth too high.
+const STEP_BITS: u32 = 3;
+/// Enough for 2^40 µs, which is twelve days. Longer lags share the last bin.
+const BINS: usize = 38 << STEP_BITS;
+
+/// A distribution of microseconds that any thread may add to.
+pub(crate) struct Histogram {
+    bins: [AtomicU64; BINS],
+    max: AtomicU64,
+}
+
+impl Default for Histogram {
+    fn default() -> Self {
+        Self {
+            bins: [const { AtomicU64::new(0) }; BINS],
+            max: AtomicU64::new(0),
+        }
+    }
+}
+
+impl Histogram {
+    pub(crate) fn record(&self, micros: u64) {
+        let scale = (micros | 1 << STEP_BITS).ilog2() - STEP_BITS;
+        let bin = ((scale as usize) << STEP_BITS) + (micros >> scale) as usize;
+        self.bins[bin.min(BINS - 1)].fetch_add(1, Relaxed);
+        if micros > self.max() {
+            self.max.fetch_max(micros, Relaxed);
+        }
+    }
+
+    pub(crate) fn max(&self) -> u64 {
+        self.max.load(Relaxed)
+    }
+
+    /// The value that `percent` of the samples do not exceed.
+    pub(crate) fn percentile(&self, percent: u64) -> u64 {
+        let counts = self.bins.each_ref().map(|bin| bin.load(Relaxed));
+        let mut left = (counts.iter().sum::<u64>() * percent).div_ceil(100);
+        let reaches = |&count: &u64| {
+            left = left.saturating_sub(count);
+            left == 0
+        };
+        let Some(bin) = counts[..BINS - 1].iter().position(reaches) else {
+            return self.max();
+        };
+        let scale = (bin >> STEP_BITS).saturating_sub(1);
+        let top = ((bin - (scale << STEP_BITS) + 1) << scale) as u64 - 1;
+        top.min(self.max())
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentile_is_never_low_and_at_most_an_eighth_high() {
+        let histogram = Histogram::default();
+        assert_eq!(histogram.percentile(99), 0);
+        (1..=10_000).for_each(|micros| histogram.record(micros));
+        for percent in [1, 50, 99] {
+            let (exact, given) = (percent * 100, histogram.percentile(percent));
+            assert!((exact..=exact + exact / 8).contains(&given), "{given}");
+        }
+        histogram.record(u64::MAX);
+        assert_eq!(histogram.percentile(100), u64::MAX);
+    }
+}

@@ -1,0 +1,307 @@
+//! The loop that every write runs: look the key up, let the command decide, swap, and start
+//! again if another thread got there first.
+
+use std::cell::Cell;
+
+use crate::clock::Deadline;
+use crate::entry::{Draft, Entry, Payload};
+use crate::error::{Error, ErrorKind, Result};
+use crate::events::EventKind;
+use crate::heap::Exhausted;
+use crate::keyspace::{Cx, Keyspace, Lookup, Removal, Seat, Store, Weight, World};
+use crate::stats::Counter;
+use crate::table::{Conflict, Hash};
+use crate::{evict, expire};
+
+/// Writers help with freeing once this share of the limit awaits it, within these bounds.
+const BACKLOG_SHARE: usize = 32;
+const BACKLOG_BOUNDS: (usize, usize) = (1 << 20, 32 << 20);
+/// A write that finds all memory held by other writes lets them run this many times.
+const CROWDED_TRIES: usize = 64;
+
+/// Why an attempt ended early.
+pub(crate) enum Stop {
+    Retry,
+    /// Other writes hold the memory for the moment.
+    Crowded(Error),
+    Fail(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Fail(error)
+    }
+}
+
+impl From<Exhausted> for Stop {
+    fn from(exhausted: Exhausted) -> Self {
+        Self::Fail(exhausted.into())
+    }
+}
+
+impl From<Conflict> for Stop {
+    fn from(conflict: Conflict) -> Self {
+        match conflict {
+            Conflict::Raced => Self::Retry,
+            Conflict::Exhausted => Exhausted.into(),
+        }
+    }
+}
+
+pub(crate) type Attempt<T = ()> = std::result::Result<T, Stop>;
+
+/// What a write will do, as far as is known before the lookup.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Intent {
+    /// It may store a value of about this many bytes.
+    pub(crate) stores: Option<usize>,
+    /// It needs the precise time, which is then read while the bucket loads.
+    pub(crate) timed: bool,
+    /// It also reads, and counts as a hit or a miss.
+    pub(crate) reads: bool,
+    /// It is the load that a placeholder stands for. Any other write revokes that load.
+    pub(crate) loads: bool,
+}
+
+/// A key's place, as one attempt found it. An attempt makes one change at most.
+pub(crate) struct Spot<'a> {
+    pub(crate) cx: &'a Cx<'a>,
+    store: &'a Store,
+    hash: Hash,
+    key: &'a [u8],
+    lookup: Lookup<'a>,
+}
+
+#[inline(always)]
+pub(crate) fn write<R>(
+    world: &World,
+    keyspace: &Keyspace,
+    key: &[u8],
+    intent: Intent,
+    mut command: impl FnMut(&Spot<'_>) -> Attempt<R>,
+) -> Result<R> {
+    let seat = world.seat();
+    if let Some(bytes) = intent.stores {
+        pace(world, &seat, bytes)?;
+    }
+    let (mut crowded, missed) = (0, Cell::new(false));
+    loop {
+        let cx = world.pin(&seat);
+        let store = keyspace.load(&cx.pin);
+        let hash = store.table.hash(key);
+        if intent.timed {
+            store.table.prefetch_bucket(&cx.pin, hash);
+            cx.now.micros();
+        }
+        let lookup = cx.lookup(store, hash, key);
+        if let Lookup::Loading(found) = lookup
+            && !intent.loads
+        {
+            match cx.remove(store, found, Removal::Revised) {
+                Err(Conflict::Exhausted) => return Err(Exhausted.into()),
+                _ => continue,
+            }
+        }
+        let spot = Spot {
+            cx: &cx,
+            store,
+            hash,
+            key,
+            lookup,
+        };
+        if intent.reads && spot.entry().is_none() && !missed.replace(true) {
+            cx.emit_miss(store, key);
+        }
+        let outcome = match command(&spot) {
+            Ok(result) => Ok(result),
+            Err(Stop::Retry) => continue,
+            Err(Stop::Crowded(_)) if crowded < CROWDED_TRIES => {
+                crowded += 1;
+                drop(cx);
+                std::thread::yield_now();
+                continue;
+            }
+            Err(Stop::Crowded(error) | Stop::Fail(error)) => Err(error),
+        };
+        if intent.reads {
+            cx.count(spot.entry().map_or(Counter::Misses, |_| Counter::Hits));
+        }
+        return outcome;
+    }
+}
+
+/// Has a write that allocates do its share of any freeing or eviction that is behind. This
+/// comes before the write, so that it cannot evict the key that it has just stored.
+#[inline]
+fn pace(world: &World, seat: &Seat<'_>, bytes: usize) -> Result<()> {
+    if world.budget.room() < 0 && evict::pay_debt(world, evict::time_limit(world)) {
+        world.chores.notify();
+    }
+    match world.reclaimer.backlog() {
+        0 => Ok(()),
+        backlog => help_to_free(world, seat, backlog, bytes),
+    }
+}
+
+fn help_to_free(world: &World, seat: &Seat<'_>, backlog: usize, bytes: usize) -> Result<()> {
+    let (reclaimer, (least, most)) = (&world.reclaimer, BACKLOG_BOUNDS);
+    let cap = usize::try_from(world.settings.max_pending())
+        .ok()
+        .filter(|&cap| cap > 0);
+    let cap = cap.unwrap_or(usize::MAX);
+    if backlog
+        <= (world.budget.ceiling() as usize / BACKLOG_SHARE)
+            .clamp(least, most)
+            .min(cap / 2)
+    {
+        return Ok(());
+    }
+    reclaimer.advance(seat.epochs());
+    // In proportion to the write: a small one never pays for freeing a huge value.
+    let free = || reclaimer.free_batch(&seat.shared.retirer.ledger, least.max(4 * bytes));
+    if !free() {
+        // What holds freeing up is usually a pinned thread that needs this core.
+        reclaimer.hurry.notify();
+        std::thread::yield_now();
+    } else if reclaimer.backlog() > cap {
+        free();
+    }
+    if reclaimer.backlog() > cap {
+        let message = "more than 'lazyfree-max-pending' bytes await freeing";
+        return Err(Error::new(ErrorKind::Busy, message));
+    }
+    Ok(())
+}
+
+impl<'a> Spot<'a> {
+    #[inline]
+    pub(crate) fn entry(&self) -> Option<Entry<'a>> {
+        match self.lookup {
+            Lookup::Live(found) => Some(found.entry),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_loading(&self) -> bool {
+        matches!(self.lookup, Lookup::Loading(_))
+    }
+
+    /// Records a use of a key that the command leaves as it is.
+    #[inline]
+    pub(crate) fn touch(&self) {
+        self.entry().inspect(|&entry| self.cx.touch(entry));
+    }
+
+    #[inline]
+    pub(crate) fn remove(&self, why: Removal) -> Attempt {
+        if let Lookup::Live(found) | Lookup::Loading(found) = self.lookup {
+            self.cx.release(self.cx.remove(self.store, found, why)?);
+        }
+        Ok(())
+    }
+
+    /// Stores a value, and reports it as `kind`. `timed` says that the command gave the
+    /// deadline, rather than kept it.
+    #[inline(always)]
+    pub(crate) fn store(
+        &self,
+        payload: Payload<'_>,
+        deadline: Deadline,
+        timed: bool,
+        kind: EventKind,
+    ) -> Attempt {
+        let Self { cx, store, key, .. } = *self;
+        let draft = Draft {
+            key,
+            payload,
+            deadline,
+        };
+        let old = self.entry();
+        if old.is_none() && deadline.is_set() {
+            store.table.prefetch_bound(&cx.pin, self.hash);
+        }
+        let growth = Weight::of(draft).bytes - old.map_or(0, |e| Weight::of(e.contents()).bytes);
+        if growth > 0 {
+            evict::reserve(cx, growth, old).map_err(|error| match error.kind() {
+                ErrorKind::Busy => Stop::Crowded(error),
+                _ => Stop::Fail(error),
+            })?;
+        }
+        let why = if kind == EventKind::Set {
+            Removal::Replaced
+        } else {
+            Removal::Revised
+        };
+        self.put(draft, why, growth)?;
+        if !matches!(payload, Payload::Placeholder) {
+            cx.emit(store, kind, draft);
+        }
+        if timed {
+            cx.emit(store, EventKind::Expire, draft);
+            expire::keep_up(cx);
+        }
+        Ok(())
+    }
+
+    /// Gives the key another deadline, or none. This never runs into the limit.
+    pub(crate) fn retime(&self, deadline: Deadline) -> Attempt {
+        let Some(old) = self.entry().map(Entry::contents) else {
+            return Ok(());
+        };
+        let (cx, draft) = (self.cx, Draft { deadline, ..old });
+        let growth = draft.charge() as i64 - old.charge() as i64;
+        if growth > 0 {
+            cx.world.budget.charge(growth);
+        }
+        self.put(draft, Removal::Revised, growth)?;
+        let kind = if deadline.is_set() {
+            EventKind::Expire
+        } else {
+            EventKind::Persist
+        };
+        cx.emit(self.store, kind, draft);
+        expire::keep_up(cx);
+        Ok(())
+    }
+
+    /// Publishes `draft`, for which any positive `growth` is reserved, and settles that.
+    #[inline(always)]
+    fn put(&self, draft: Draft<'_>, why: Removal, growth: i64) -> Attempt {
+        let Self {
+            cx, store, hash, ..
+        } = *self;
+        let stored = match self.lookup {
+            Lookup::Live(old) => cx
+                .replace(store, old, draft, cx.after_use(old.entry, true), why)
+                .map_err(Stop::from),
+            _ => self.create(store, hash, draft),
+        };
+        let unused = if stored.is_ok() { -growth } else { growth };
+        if unused > 0 {
+            cx.release(unused);
+        }
+        stored
+    }
+
+    fn create(&self, store: &Store, hash: Hash, draft: Draft<'_>) -> Attempt {
+        let cx = self.cx;
+        match self.lookup {
+            Lookup::Loading(old) => {
+                cx.replace(store, old, draft, evict::admit(cx, hash), Removal::Revised)?
+            }
+            Lookup::Hidden => {
+                let message =
+                    "the key's old value has expired, and waits for a subscriber's full queue";
+                return Err(Error::new(ErrorKind::Busy, message).into());
+            }
+            _ if matches!(draft.payload, Payload::Placeholder) => {
+                cx.insert(store, hash, draft, Default::default())?;
+            }
+            _ => {
+                let entry = cx.insert(store, hash, draft, evict::admit(cx, hash))?;
+                evict::offer_newcomer(cx, store, hash, entry);
+            }
+        }
+        Ok(())
+    }
+}
