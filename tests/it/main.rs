@@ -2,5 +2,6 @@
 
 #[cfg(feature = "capi")]
 mod header;
+mod linearizability;
 mod stress;
 mod support;
