@@ -1,12 +1,17 @@
 //! The few things that wane asks of the system and the processor directly.
 #![allow(unsafe_code)]
 
+mod thread_end;
+
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::thread::{JoinHandleExt, RawPthread};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
+
+pub(crate) use thread_end::at_thread_end;
 
 /// One of the system's clocks, with a cheaper twin that lags by a few timer ticks.
 #[derive(Clone, Copy)]
@@ -90,6 +95,22 @@ impl Process {
     #[inline]
     pub(crate) fn is_current(self) -> bool {
         self.0 == FORKS.load(Relaxed)
+    }
+}
+
+/// Tells running threads apart. `std::thread::current` would panic late in a thread's end,
+/// where a host's destructors still call in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ThreadId(RawPthread);
+
+impl ThreadId {
+    pub(crate) fn current() -> Self {
+        // SAFETY: the call has no precondition.
+        Self(unsafe { libc::pthread_self() } as RawPthread)
+    }
+
+    pub(crate) fn of<T>(thread: &JoinHandle<T>) -> Self {
+        Self(thread.as_pthread_t())
     }
 }
 

@@ -7,7 +7,6 @@
 
 use std::fmt;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
@@ -19,6 +18,7 @@ use crate::entry::{Payload, Value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::events::EventKind;
 use crate::keyspace::{Lookup, Removal};
+use crate::os::ThreadId;
 use crate::write::Intent;
 
 type Name = (u32, Vec<u8>);
@@ -177,7 +177,7 @@ impl Drop for Turn<'_> {
 
 impl Flight {
     fn wait(&self, until: Option<Instant>) -> Result<Option<Value>> {
-        if self.loader == std::thread::current().id() {
+        if self.loader == ThreadId::current() {
             return Err(Error::invalid(
                 "a loader asked for the key that it is loading",
             ));
@@ -243,7 +243,7 @@ impl Db {
             self.check()?;
             let name = (self.index, key.to_vec());
             let own = Arc::new(Flight {
-                loader: std::thread::current().id(),
+                loader: ThreadId::current(),
                 end: Mutex::default(),
                 ended: Condvar::new(),
             });

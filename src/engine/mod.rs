@@ -22,7 +22,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::events::Queue;
 use crate::expire::Figures;
 use crate::keyspace::World;
-use crate::os::{self, Process};
+use crate::os::{self, Process, ThreadId};
 use crate::rank::{self, Order};
 use crate::sync::{Acquire, Relaxed, Release};
 use chores::Chores;
@@ -248,7 +248,7 @@ impl Engine {
             Freeing::default().drain(core);
         }
         // A destructor or a waker may drop the last handle on one of these threads.
-        let others = |thread: &JoinHandle<()>| thread.thread().id() != std::thread::current().id();
+        let others = |thread: &JoinHandle<()>| ThreadId::of(thread) != ThreadId::current();
         threads
             .into_iter()
             .flatten()

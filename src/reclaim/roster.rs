@@ -6,6 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::sync::atomic::AtomicU64;
 
 use crossbeam_epoch::{Collector, LocalHandle};
 
+use crate::os;
 use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicPtr, AtomicUsize, Relaxed, Release};
 
 /// Aligned so that no two threads' counters share a pair of cache lines.
@@ -40,19 +42,18 @@ impl Drop for Claim {
     }
 }
 
-struct Claims(RefCell<Vec<Rc<Claim>>>);
-
-impl Drop for Claims {
-    fn drop(&mut self) {
-        LAST.set((0, ptr::null()));
-    }
-}
-
 thread_local! {
     /// The roster that this thread used last, and its claim there. With no destructor of
     /// its own it is a plain load, and still readable while the thread ends.
     static LAST: Cell<(u64, *const Claim)> = const { Cell::new((0, ptr::null())) };
-    static CLAIMS: Claims = const { Claims(RefCell::new(Vec::new())) };
+    /// Emptied by `give_up_claims`.
+    static CLAIMS: RefCell<ManuallyDrop<Vec<Rc<Claim>>>> =
+        const { RefCell::new(ManuallyDrop::new(Vec::new())) };
+}
+
+fn give_up_claims() {
+    LAST.set((0, ptr::null()));
+    drop(ManuallyDrop::into_inner(CLAIMS.take()));
 }
 
 /// Seats, each with a part `S` that every thread may read and a part `L` for its holder.
@@ -129,8 +130,7 @@ impl<S, L> Roster<S, L> {
 
     #[cold]
     fn find_claim(&self, furnish: &dyn Fn(usize) -> (S, L)) -> (*const Claim, Option<Rc<Claim>>) {
-        let remember = |claims: &Claims| {
-            let mut claims = claims.0.borrow_mut();
+        let remember = |claims: &mut ManuallyDrop<Vec<Rc<Claim>>>| {
             let known = claims.iter().position(|claim| claim.roster == self.id);
             let index = known.unwrap_or_else(|| {
                 claims.retain(|claim| Arc::strong_count(&claim.taken) > 1);
@@ -140,12 +140,10 @@ impl<S, L> Roster<S, L> {
             LAST.set((self.id, Rc::as_ptr(&claims[index])));
             Rc::as_ptr(&claims[index])
         };
-        // A call from a destructor may come after `CLAIMS` is gone, and the threads of a
+        // A call from a destructor may come after `give_up_claims`, and the threads of a
         // model share one real thread. Both claim a seat just for the call.
-        if !cfg!(loom)
-            && let Ok(claim) = CLAIMS.try_with(remember)
-        {
-            return (claim, None);
+        if !cfg!(loom) && os::at_thread_end(give_up_claims) {
+            return (CLAIMS.with_borrow_mut(remember), None);
         }
         let claim = self.claim(furnish);
         (Rc::as_ptr(&claim), Some(claim))
