@@ -3,5 +3,6 @@
 #[cfg(feature = "capi")]
 mod header;
 mod linearizability;
+mod panics;
 mod stress;
 mod support;
