@@ -12,7 +12,7 @@ fn main() {
 #[cfg(feature = "capi")]
 mod capi {
     use std::env;
-    use std::path::{Path, PathBuf};
+    use std::path::PathBuf;
 
     /// The ABI only grows, so this stays the same whatever the crate's version.
     const SONAME: &str = "libwane.so.0";
@@ -32,22 +32,62 @@ mod capi {
         config.after_includes = Some(version_macros());
 
         let header = out_dir().join("wane.h");
-        let mut builder = cbindgen::Builder::new().with_config(config);
-        if Path::new("src/ffi/mod.rs").exists() {
-            println!("cargo::rerun-if-changed=src/ffi");
-            // Parsing starts at the module, not the crate, so nothing else can reach the header.
-            builder = builder.with_src("src/ffi/mod.rs");
-        } else {
-            println!("cargo::rerun-if-changed=src");
-        }
-        builder
+        println!("cargo::rerun-if-changed=src/ffi");
+        let mut text = Vec::new();
+        // Parsing starts at the module, not the crate, so nothing else can reach the header.
+        cbindgen::Builder::new()
+            .with_config(config)
+            .with_src("src/ffi/mod.rs")
             .generate()
             .unwrap_or_else(|error| panic!("cbindgen cannot read src/ffi: {error}"))
-            .write_to_file(&header);
+            .write(&mut text);
+        std::fs::write(&header, lay_out(&String::from_utf8_lossy(&text))).expect("OUT_DIR");
         println!(
             "cargo::rustc-env=WANE_GENERATED_HEADER={}",
             header.display()
         );
+    }
+
+    /// cbindgen knows no sections and gives every constant five lines. Here a comment that begins
+    /// with `# Title` opens a section, one that ends with a `#define` declares that macro, and a
+    /// comment of one line stays one line.
+    fn lay_out(generated: &str) -> String {
+        let (mut lines, mut out) = (generated.lines(), String::new());
+        while let Some(line) = lines.next() {
+            if line != "/**" {
+                out += &match line.split_once(" -") {
+                    Some((name, n)) if line.starts_with("#define") && n.parse::<u8>().is_ok() => {
+                        format!("{name} (-{n})\n")
+                    }
+                    _ => format!("{line}\n"),
+                };
+                continue;
+            }
+            let comment = lines.by_ref().take_while(|&line| line != " */");
+            let mut comment: Vec<_> = comment.map(|line| line.get(3..).unwrap_or("")).collect();
+            if let Some(title) = comment[0].strip_prefix("# ") {
+                out += &format!("/* {:=<94} */\n\n", format!("==== {title} "));
+                comment.remove(0);
+            }
+            let code = comment.iter().position(|line| line.starts_with("#define"));
+            let (words, code) = comment.split_at(code.unwrap_or(comment.len()));
+            out += &format!("/** {} */\n", words.join("\n * ").replace(" * \n", " *\n"));
+            out.extend(code.iter().flat_map(|line| [line, "\n"]));
+        }
+        // Constants of one section stand together.
+        out.split("\n\n").fold(String::new(), |text, item| {
+            let is_constant = |item: &str| {
+                item.lines().last().is_some_and(|line| {
+                    line.starts_with("#define WANE_") && line != "#define WANE_H"
+                })
+            };
+            let gap = match () {
+                () if text.is_empty() => "",
+                () if is_constant(&text) && is_constant(item) && !item.starts_with("/* ") => "\n",
+                () => "\n\n",
+            };
+            text + gap + item
+        })
     }
 
     fn version_macros() -> String {

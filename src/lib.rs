@@ -61,6 +61,9 @@ mod engine;
 
 mod db;
 
+#[cfg(feature = "capi")]
+mod ffi;
+
 pub use config::{ActiveExpire, ClockKind, Events, Import, PassedOver, Policy};
 pub use db::{
     Builder, Db, ExpireOptions, Expiry, Filter, Flush, LoadError, LoadOptions, Outcome, Scan,

@@ -1,0 +1,109 @@
+//! Where errors and panics become a status, and a text for `wane_last_error`.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::ffi::c_char;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::status::{self, WANE_ERR_INTERNAL, WANE_ERR_INVALID, wane_status};
+use crate::Error;
+
+/// Room for a message and its NUL. Only a long chain of `include`s needs more.
+const TEXT_SIZE: usize = 2048;
+const GAP: &str = " ... ";
+
+thread_local! {
+    /// A plain array has no destructor, so it is there for as long as its thread runs any
+    /// code: other thread-local destructors, and the static ones of C++.
+    static TEXT: Cell<[u8; TEXT_SIZE]> = const { Cell::new([0; TEXT_SIZE]) };
+}
+
+/// A status that ends a call early. Its text is recorded when it is made, which keeps it
+/// out of the way of calls that succeed.
+#[derive(Clone, Copy)]
+pub(super) struct Failed(wane_status);
+
+pub(super) type Checked<T = wane_status> = Result<T, Failed>;
+
+impl Failed {
+    #[cold]
+    #[inline(never)]
+    pub(super) fn new(status: wane_status, message: &str) -> Self {
+        if status < 0 {
+            record(message);
+        }
+        Self(status)
+    }
+
+    #[cold]
+    pub(super) fn invalid(message: &str) -> Self {
+        Self::new(WANE_ERR_INVALID, message)
+    }
+
+    /// A callback's own status, to be passed on unchanged.
+    #[cold]
+    pub(super) fn by_callback(status: wane_status) -> Self {
+        Self::new(status, &format!("the callback returned {status}"))
+    }
+}
+
+impl From<Error> for Failed {
+    #[cold]
+    #[inline(never)]
+    fn from(error: Error) -> Self {
+        Self::new(status::of_error(error.kind()), &error.to_string())
+    }
+}
+
+/// A message that is too long loses its middle, since the cause tends to come last.
+fn record(message: &str) {
+    let parts = if message.len() < TEXT_SIZE {
+        [message, "", ""]
+    } else {
+        let kept = (TEXT_SIZE - 1 - GAP.len()) / 2;
+        let head = (0..=kept).rev().find_map(|end| message.get(..end));
+        let tail = (message.len() - kept..).find_map(|start| message.get(start..));
+        [head.unwrap_or_default(), GAP, tail.unwrap_or_default()]
+    };
+    let mut text = [0; TEXT_SIZE];
+    let bytes = parts.into_iter().flat_map(str::bytes);
+    for (place, byte) in text.iter_mut().zip(bytes.filter(|&byte| byte != 0)) {
+        *place = byte;
+    }
+    TEXT.set(text);
+}
+
+pub(super) fn last_error() -> *const c_char {
+    TEXT.with(|text| text.as_ptr().cast_const().cast())
+}
+
+#[cold]
+#[inline(never)]
+fn panicked(payload: Box<dyn Any + Send>) -> Failed {
+    let cause = (payload.downcast_ref::<&str>().copied())
+        .or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+    let message = format!("internal error: {}", cause.unwrap_or("a panic"));
+    if cause.is_none() {
+        // The destructor of an unknown payload could panic in turn.
+        std::mem::forget(payload);
+    }
+    Failed::new(WANE_ERR_INTERNAL, &message)
+}
+
+/// Every change to an engine is one atomic step, so a panic leaves nothing half done.
+#[inline(always)]
+fn contain<T>(body: impl FnOnce() -> Checked<T>) -> Checked<T> {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(panicked(payload)))
+}
+
+/// Runs the body of an entry point that returns a status.
+#[inline(always)]
+pub(super) fn guard(body: impl FnOnce() -> Checked) -> wane_status {
+    contain(body).unwrap_or_else(|Failed(status)| status)
+}
+
+/// Runs the body of any other entry point, which returns `fallback` if it fails.
+#[inline(always)]
+pub(super) fn guard_or<T>(fallback: T, body: impl FnOnce() -> Checked<T>) -> T {
+    contain(body).unwrap_or(fallback)
+}

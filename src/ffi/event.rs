@@ -1,0 +1,182 @@
+//! One received event.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::{from_ref, null};
+use std::sync::OnceLock;
+
+use super::boundary::guard_or;
+use super::value::wane_value;
+use super::{flags, ptr};
+use crate::{Cause, Event, EventKind};
+
+/// What happened to one key. It never changes, and may outlive its engine.
+pub struct wane_event {
+    event: Event,
+    /// Made on demand, since that copies a short value.
+    value: OnceLock<Option<wane_value>>,
+}
+
+/// # Kinds of event. More may be added
+/// The key was removed because its deadline had passed.
+pub const WANE_EVENT_EXPIRED: u32 = 1;
+/// The key was removed to keep within `maxmemory`.
+pub const WANE_EVENT_EVICTED: u32 = 2;
+/// A command removed the key.
+pub const WANE_EVENT_DEL: u32 = 3;
+/// A SET replaced the key's value. The event has the old one.
+pub const WANE_EVENT_OVERWRITTEN: u32 = 4;
+/// The key was created.
+pub const WANE_EVENT_NEW: u32 = 5;
+/// A SET stored a value.
+pub const WANE_EVENT_SET: u32 = 6;
+/// The key was given a deadline.
+pub const WANE_EVENT_EXPIRE: u32 = 7;
+/// The key's deadline was removed.
+pub const WANE_EVENT_PERSIST: u32 = 8;
+/// INCRBY changed the key.
+pub const WANE_EVENT_INCRBY: u32 = 9;
+/// APPEND changed the key.
+pub const WANE_EVENT_APPEND: u32 = 10;
+/// A read found no such key.
+pub const WANE_EVENT_KEYMISS: u32 = 11;
+
+/// # Why a value left
+/// None did: the event is not a removal.
+pub const WANE_CAUSE_NONE: u32 = 0;
+/// Its deadline passed.
+pub const WANE_CAUSE_EXPIRED: u32 = 1;
+/// Its memory was needed.
+pub const WANE_CAUSE_EVICTED: u32 = 2;
+/// A command deleted its key.
+pub const WANE_CAUSE_DELETED: u32 = 3;
+/// A SET replaced it.
+pub const WANE_CAUSE_REPLACED: u32 = 4;
+
+pub(super) fn give(event: Event) -> *mut wane_event {
+    ptr::give(wane_event {
+        event,
+        value: OnceLock::new(),
+    })
+}
+
+fn number_and_name(kind: EventKind) -> (u32, &'static CStr) {
+    match kind {
+        EventKind::Expired => (WANE_EVENT_EXPIRED, c"expired"),
+        EventKind::Evicted => (WANE_EVENT_EVICTED, c"evicted"),
+        EventKind::Del => (WANE_EVENT_DEL, c"del"),
+        EventKind::Overwritten => (WANE_EVENT_OVERWRITTEN, c"overwritten"),
+        EventKind::New => (WANE_EVENT_NEW, c"new"),
+        EventKind::Set => (WANE_EVENT_SET, c"set"),
+        EventKind::Expire => (WANE_EVENT_EXPIRE, c"expire"),
+        EventKind::Persist => (WANE_EVENT_PERSIST, c"persist"),
+        EventKind::IncrBy => (WANE_EVENT_INCRBY, c"incrby"),
+        EventKind::Append => (WANE_EVENT_APPEND, c"append"),
+        EventKind::KeyMiss => (WANE_EVENT_KEYMISS, c"keymiss"),
+    }
+}
+
+fn cause(event: &Event) -> u32 {
+    match event.cause() {
+        None => WANE_CAUSE_NONE,
+        Some(Cause::Expired) => WANE_CAUSE_EXPIRED,
+        Some(Cause::Evicted) => WANE_CAUSE_EVICTED,
+        Some(Cause::Deleted) => WANE_CAUSE_DELETED,
+        Some(Cause::Replaced) => WANE_CAUSE_REPLACED,
+    }
+}
+
+/// # Safety
+/// The header's rules.
+unsafe fn field<T>(event: *const wane_event, for_null: T, read: impl FnOnce(&Event) -> T) -> T {
+    guard_or(for_null, || {
+        // SAFETY: the header's rules.
+        Ok(read(&unsafe { ptr::handle(event, "event") }?.event))
+    })
+}
+
+/// # Events
+/// What happened: a WANE_EVENT_ number.
+///
+/// Borrows `event`. Thread-safe. Gives 0 for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_event_kind(event: *const wane_event) -> u32 {
+    // SAFETY: the header's rules.
+    unsafe { field(event, 0, |event| number_and_name(event.kind()).0) }
+}
+
+/// Redis's name for what happened, such as "expired".
+///
+/// The text is static. Thread-safe. Gives "" for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_event_name(event: *const wane_event) -> *const c_char {
+    // SAFETY: the header's rules.
+    unsafe { field(event, c"", |event| number_and_name(event.kind()).1) }.as_ptr()
+}
+
+/// Why the value left: a WANE_CAUSE_ number.
+///
+/// Borrows `event`. Thread-safe. Gives WANE_CAUSE_NONE for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_event_cause(event: *const wane_event) -> u32 {
+    // SAFETY: the header's rules.
+    unsafe { field(event, WANE_CAUSE_NONE, cause) }
+}
+
+/// The number of the key's database.
+///
+/// Borrows `event`. Thread-safe. Gives 0 for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_event_database(event: *const wane_event) -> u32 {
+    // SAFETY: the header's rules.
+    unsafe { field(event, 0, Event::database) }
+}
+
+/// The key's bytes, with no NUL after them.
+///
+/// They last as long as `event`. Thread-safe. Gives NULL only for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_event_key(event: *const wane_event) -> *const c_void {
+    // SAFETY: the header's rules.
+    unsafe { field(event, null(), |event| event.key().as_ptr().cast()) }
+}
+
+/// The key's length.
+///
+/// Borrows `event`. Thread-safe. Gives 0 for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_event_key_len(event: *const wane_event) -> usize {
+    // SAFETY: the header's rules.
+    unsafe { field(event, 0, |event| event.key().len()) }
+}
+
+/// The value that left, if the event is a removal.
+///
+/// The event owns it: do not free it. Thread-safe. Gives NULL for other events and for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_event_value(event: *const wane_event) -> *const wane_value {
+    guard_or(null(), || {
+        // SAFETY: the header's rules.
+        let wane_event { event, value } = unsafe { ptr::handle(event, "event") }?;
+        let value = value.get_or_init(|| event.value().map(|left| wane_value(left.to_value())));
+        Ok(value.as_ref().map_or(null(), from_ref))
+    })
+}
+
+/// In Unix milliseconds, the deadline that a removed value had, or that the key has after any
+/// other event.
+///
+/// Borrows `event`. Thread-safe. Gives -1 for no deadline and for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_event_deadline(event: *const wane_event) -> i64 {
+    // SAFETY: the header's rules.
+    unsafe { field(event, None, Event::deadline) }.map_or(-1, flags::unix_millis)
+}
+
+/// Releases an event.
+///
+/// Takes `event`, which may be NULL. No other thread may be using it. Cannot fail.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_event_free(event: *mut wane_event) {
+    // SAFETY: the header's rules.
+    guard_or((), || unsafe { ptr::release(event) })
+}

@@ -1,0 +1,60 @@
+//! What a C program cannot provoke. The rest is tested from C, in `tests/c`.
+
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+use super::boundary::Failed;
+use super::db::{wane_close, wane_db, wane_set_log};
+use super::ptr;
+use super::status::{WANE_ERR_INTERNAL, WANE_OK, wane_last_error};
+use crate::Db;
+
+fn last_error() -> String {
+    // SAFETY: the text is never NULL, and is copied before any other call.
+    let text = unsafe { CStr::from_ptr(wane_last_error()) };
+    text.to_str().unwrap().into()
+}
+
+/// An engine that panics when it lets go of its log callback.
+fn db_that_panics() -> *mut wane_db {
+    struct Bomb;
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("the fuse burnt down");
+        }
+    }
+    let bomb = Bomb;
+    let builder = Db::builder().background_threads(false);
+    let db = builder.log(move |_, _| _ = std::hint::black_box(&bomb));
+    ptr::give(wane_db(db.open().unwrap()))
+}
+
+#[test]
+fn a_panic_becomes_a_status_and_the_engine_goes_on() {
+    extern "C" fn quiet(_: *mut std::ffi::c_void, _: u32, _: *const std::ffi::c_char) {}
+    let db = db_that_panics();
+    // SAFETY: a live handle, closed once.
+    unsafe {
+        assert_eq!(wane_set_log(db, Some(quiet), null_mut()), WANE_ERR_INTERNAL);
+        assert_eq!(last_error(), "internal error: the fuse burnt down");
+        assert_eq!(wane_set_log(db, Some(quiet), null_mut()), WANE_OK);
+        wane_close(db);
+    }
+}
+
+#[test]
+fn a_panic_does_not_leave_a_call_that_has_no_status() {
+    // SAFETY: a live handle, closed once.
+    unsafe { wane_close(db_that_panics()) };
+    assert_eq!(last_error(), "internal error: the fuse burnt down");
+}
+
+#[test]
+fn a_long_error_keeps_its_start_and_its_end_and_whole_characters() {
+    for start in ["file", "file:"] {
+        Failed::invalid(&format!("{start}{}\0the cause", "é".repeat(5000)));
+        let text = last_error();
+        assert!(text.starts_with(start) && text.ends_with("éthe cause"));
+        assert!(text.contains("é ... é"));
+    }
+}

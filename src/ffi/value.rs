@@ -1,0 +1,78 @@
+//! The owned value handle.
+
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+
+use super::boundary::{Checked, Failed, guard, guard_or};
+use super::ptr::{self, Out};
+use super::status::{self, WANE_ERR_OOM, wane_status};
+use crate::Value;
+
+/// A value or a key that never changes, holds back nothing else and may outlive its engine.
+pub struct wane_value(pub(super) Value);
+
+/// A handle, or NULL.
+pub(super) fn give(value: Option<Value>) -> *mut wane_value {
+    value.map_or(null_mut(), |value| ptr::give(wane_value(value)))
+}
+
+/// Ends a write whose result is the value that it found.
+pub(super) fn answer(out: &Out<'_, *mut wane_value>, value: Option<Value>) -> Checked {
+    let status = status::found(value.is_some());
+    out.put(give(value));
+    Ok(status)
+}
+
+/// A copy of what a callback offers. It may be large, so a lack of memory is an error.
+pub(super) fn copy(bytes: &[u8]) -> Checked<Vec<u8>> {
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(bytes.len())
+        .map_err(|_| Failed::new(WANE_ERR_OOM, "the system has no memory for the value"))?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
+}
+
+/// # Values
+/// The bytes, in no particular alignment and with no NUL after them. A host object has none.
+///
+/// They last as long as `value`. Thread-safe. Gives NULL only for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_value_data(value: *const wane_value) -> *const c_void {
+    guard_or(null(), || {
+        // SAFETY: the header's rules.
+        Ok(unsafe { ptr::handle(value, "value") }?.0.as_ptr().cast())
+    })
+}
+
+/// The number of bytes.
+///
+/// Borrows `value`. Thread-safe. Gives 0 for NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_value_len(value: *const wane_value) -> usize {
+    // SAFETY: the header's rules.
+    guard_or(0, || Ok(unsafe { ptr::handle(value, "value") }?.0.len()))
+}
+
+/// Another handle to the same value, such as one that outlives an event.
+///
+/// You own `*out`: wane_value_free it. Thread-safe. Gives OK.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_value_clone(
+    value: *const wane_value,
+    out: *mut *mut wane_value,
+) -> wane_status {
+    guard(|| {
+        // SAFETY: the header's rules.
+        let (out, value) = unsafe { (ptr::out(out, "out")?, ptr::handle(value, "value")?) };
+        out.ok(give(Some(value.0.clone())))
+    })
+}
+
+/// Releases a handle.
+///
+/// Takes `value`, which may be NULL. No other thread may be using this handle. Cannot fail.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_value_free(value: *mut wane_value) {
+    // SAFETY: the header's rules.
+    guard_or((), || unsafe { ptr::release(value) })
+}
