@@ -1,5 +1,5 @@
 #!/bin/bash
-# abi.sh describe HEADER: prints one line for each function, type and constant.
+# abi.sh describe HEADER: prints one line for each function, type, constant and macro.
 # abi.sh check HEADER LIBRARY BASELINE: fails unless every line of the baseline still holds and the
 # library exports exactly the header's functions.
 set -euo pipefail
@@ -38,8 +38,17 @@ constants() {
     "$work/constants"
 }
 
+# Those with parameters, by their text.
+macros() {
+    clang -x c -E -dM "$1" | sed -n 's/^#define \(WANE_[A-Z0-9_]*([^)]*)\) */macro \1: /p'
+}
+
 describe() {
-    { declarations "$1" && constants "$1"; } | sort -u
+    {
+        declarations "$1"
+        constants "$1"
+        macros "$1"
+    } | sort -u
 }
 
 # Prints the lines under the heading, and fails, if there are any.

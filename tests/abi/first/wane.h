@@ -1,0 +1,921 @@
+/* wane: Redis's key expiry and memory eviction as a lock-free library.
+ *
+ * docs/c.md is the guide. This interface only grows: docs/abi.md states the promise.
+ * Generated from src/ffi by `make header`. Edit the Rust source, not this file.
+ *
+ * These rules hold for every call. Comments leave out the WANE_ or WANE_ERR_ of a name.
+ *
+ * Statuses   Besides those that its comment gives, a call that returns a status may give INVALID,
+ *            FORKED and INTERNAL. A "write error" is OOM, BUSY, READONLY or IO. Arguments are
+ *            checked first. After any status below 0, wane_last_error has the cause in words.
+ * Pointers   Keys and values are any bytes, with a length; a `const char *` ends in a NUL. A
+ *            pointer may be NULL when its length is 0, and a `context` may be anything. Any other
+ *            NULL is INVALID unless a comment allows it. wane keeps no pointer after a call
+ *            unless a comment says so.
+ * Results    A call that has no result leaves 0 or NULL in its place, so a handle can be released
+ *            whatever the status.
+ * Text       Text that is copied into `buf` ends in a NUL, and `*len` gets its length without it.
+ *            With SHORT_BUFFER, `*len` gets the `cap` that is needed, with the NUL.
+ * Flags      A flag that the call does not take is INVALID, and so are flags that conflict and a
+ *            `time` other than 0 with no unit: a forgotten flag never makes a key immortal.
+ * Threads    "Thread-safe" means that any threads may make the call at once, on the same handle
+ *            too. Each command on one key is atomic.
+ * Callbacks  They run on the calling thread unless a comment says otherwise. They may call wane,
+ *            but must not close the handle in use, and must return: no longjmp, no exception.
+ *
+ * SPDX-License-Identifier: MIT OR Apache-2.0
+ */
+
+#ifndef WANE_H
+#define WANE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* The version of this header. */
+#define WANE_VERSION_MAJOR 0
+#define WANE_VERSION_MINOR 1
+#define WANE_VERSION_PATCH 0
+#define WANE_VERSION_STRING "0.1.0"
+#define WANE_VERSION_NUMBER \
+  (WANE_VERSION_MAJOR * 1000000 + WANE_VERSION_MINOR * 1000 + WANE_VERSION_PATCH)
+
+/* ==== Statuses ================================================================================ */
+
+/** Done. */
+#define WANE_OK 0
+/** There is no such key. */
+#define WANE_NOT_FOUND 1
+/** A condition, such as NX, XX, GT or LT, did not hold. */
+#define WANE_NOT_APPLIED 2
+/** A wait ended with nothing. */
+#define WANE_TIMED_OUT 3
+/** A bad argument, flag, time or setting, or an engine that was shut down. */
+#define WANE_ERR_INVALID (-1)
+/** `maxmemory` is reached with nothing to evict, or the system has no memory to give. */
+#define WANE_ERR_OOM (-2)
+/** The result does not fit, and the buffer is untouched. */
+#define WANE_ERR_SHORT_BUFFER (-3)
+/** Freeing or a queue is behind. Nothing changed; try again. */
+#define WANE_ERR_BUSY (-4)
+/** The operating system refused something. */
+#define WANE_ERR_IO (-5)
+/** A damaged or unsupported file. */
+#define WANE_ERR_CORRUPT (-6)
+/** A write to a replica. */
+#define WANE_ERR_READONLY (-7)
+/** The handle came from the parent process. */
+#define WANE_ERR_FORKED (-8)
+/** A caught panic: a fault in wane. */
+#define WANE_ERR_INTERNAL (-9)
+/** The value is not a canonical decimal 64-bit integer, or the sum would not be one. */
+#define WANE_ERR_NOT_INTEGER (-10)
+/** The key holds a host object where bytes are needed, or not the object that was asked for. */
+#define WANE_ERR_WRONG_TYPE (-11)
+
+/* ==== Flags =================================================================================== */
+
+/** Set only if the key is absent; expire only if it has no deadline. */
+#define WANE_NX (1 << 0)
+/** Set only if the key is present; expire only if it has a deadline. */
+#define WANE_XX (1 << 1)
+/** Expire only if the new deadline is later. No deadline counts as the latest. */
+#define WANE_GT (1 << 2)
+/** Expire only if the new deadline is earlier. */
+#define WANE_LT (1 << 3)
+/** A unit: `time` is seconds from now. */
+#define WANE_EX (1 << 4)
+/** A unit: `time` is milliseconds from now. */
+#define WANE_PX (1 << 5)
+/** A unit: `time` is Unix seconds. */
+#define WANE_EXAT (1 << 6)
+/** A unit: `time` is Unix milliseconds. */
+#define WANE_PXAT (1 << 7)
+/** The key keeps the deadline that it has. */
+#define WANE_KEEPTTL (1 << 8)
+/** wane_getex removes the deadline. */
+#define WANE_PERSIST (1 << 9)
+/** The caller of a flush frees the keys. */
+#define WANE_SYNC (1 << 10)
+/** The free thread frees the keys of a flush. */
+#define WANE_ASYNC (1 << 11)
+/** Scan only keys with no deadline. */
+#define WANE_ONLY_PERSISTENT (1 << 12)
+/** Scan only keys with a deadline. */
+#define WANE_ONLY_EXPIRING (1 << 13)
+/** Subscribe to every database. */
+#define WANE_ALL_DATABASES (1 << 14)
+/** Subscribe so that no `expired` event is lost. */
+#define WANE_LOSSLESS (1 << 15)
+/** Subscribe to the classes that `notify-keyspace-events` names, now and after any change. */
+#define WANE_CONFIGURED (1 << 16)
+/** With EX or PX, WANE_JITTER(percent) lengthens the time by a random share of up to
+ * `percent`, 0 to 100, in place of the setting `ttl-jitter`. It evaluates `percent` twice. */
+#define WANE_JITTER(percent) \
+  (WANE_JITTER_BIT | ((uint64_t)(percent) > 100 ? 101u : (uint32_t)(percent)) << WANE_JITTER_SHIFT)
+#define WANE_JITTER_BIT (1 << 23)
+#define WANE_JITTER_SHIFT 24
+
+/* ==== Limits ================================================================================== */
+
+/** The most bytes in a key, a prefix or a pattern: 512 MiB. */
+#define WANE_MAX_KEY_LEN (512 << 20)
+/** The most bytes in a value: 512 MiB. */
+#define WANE_MAX_VALUE_LEN (512 << 20)
+/** The most elements in an array argument. */
+#define WANE_MAX_BATCH (1 << 20)
+/** A `timeout_ms` with no limit. Any other negative one is INVALID. */
+#define WANE_FOREVER (-1)
+
+/* ==== Log levels ============================================================================== */
+
+/** Something failed. */
+#define WANE_LOG_ERROR 1
+/** Something needs attention. */
+#define WANE_LOG_WARNING 2
+/** Something went as it should. */
+#define WANE_LOG_NOTICE 3
+
+/* ==== Classes of event, with their letters in `notify-keyspace-events` ======================== */
+
+/** g: DEL, EXPIRE and PERSIST. */
+#define WANE_CLASS_GENERIC (1 << 0)
+/** $: SET, INCRBY and APPEND. */
+#define WANE_CLASS_STRING (1 << 1)
+/** x: EXPIRED. */
+#define WANE_CLASS_EXPIRED (1 << 2)
+/** e: EVICTED. */
+#define WANE_CLASS_EVICTED (1 << 3)
+/** m: KEYMISS. */
+#define WANE_CLASS_KEYMISS (1 << 4)
+/** n: NEW. */
+#define WANE_CLASS_NEW (1 << 5)
+/** o: OVERWRITTEN. */
+#define WANE_CLASS_OVERWRITTEN (1 << 6)
+/** All of the above. */
+#define WANE_CLASS_ALL ((1 << 7) - 1)
+
+/* ==== Kinds of event. More may be added ======================================================= */
+
+/** The key was removed because its deadline had passed. */
+#define WANE_EVENT_EXPIRED 1
+/** The key was removed to keep within `maxmemory`. */
+#define WANE_EVENT_EVICTED 2
+/** A command removed the key. */
+#define WANE_EVENT_DEL 3
+/** A SET replaced the key's value. The event has the old one. */
+#define WANE_EVENT_OVERWRITTEN 4
+/** The key was created. */
+#define WANE_EVENT_NEW 5
+/** A SET stored a value. */
+#define WANE_EVENT_SET 6
+/** The key was given a deadline. */
+#define WANE_EVENT_EXPIRE 7
+/** The key's deadline was removed. */
+#define WANE_EVENT_PERSIST 8
+/** INCRBY changed the key. */
+#define WANE_EVENT_INCRBY 9
+/** APPEND changed the key. */
+#define WANE_EVENT_APPEND 10
+/** A read found no such key. */
+#define WANE_EVENT_KEYMISS 11
+
+/* ==== Why a value left ======================================================================== */
+
+/** None did: the event is not a removal. */
+#define WANE_CAUSE_NONE 0
+/** Its deadline passed. */
+#define WANE_CAUSE_EXPIRED 1
+/** Its memory was needed. */
+#define WANE_CAUSE_EVICTED 2
+/** A command deleted its key. */
+#define WANE_CAUSE_DELETED 3
+/** A SET replaced it. */
+#define WANE_CAUSE_REPLACED 4
+
+/* ==== Types =================================================================================== */
+
+/** What the callback of wane_update decides. It lasts as long as that runs. */
+typedef struct wane_change wane_change;
+
+/** One database of an engine. Any thread may use it. */
+typedef struct wane_db wane_db;
+
+/** What happened to one key. It never changes, and may outlive its engine. */
+typedef struct wane_event wane_event;
+
+/** What was found in a redis.conf or valkey.conf. It never changes. */
+typedef struct wane_import wane_import;
+
+/** Where the callback of wane_get_or_load puts its value. It lasts as long as that runs. */
+typedef struct wane_loaded wane_loaded;
+
+/** A queue of events. Several threads may receive from it, and each event goes to one of them. */
+typedef struct wane_subscription wane_subscription;
+
+/** A value or a key that never changes, holds back nothing else and may outlive its engine. */
+typedef struct wane_value wane_value;
+
+/** 0 is done, above 0 is an ordinary outcome, and below 0 is an error. More may be added. */
+typedef int32_t wane_status;
+
+/** Gets one line at a WANE_LOG_ level, on any thread, but never inside a read or write of a key.
+ * `message` lasts for the call. */
+typedef void (*wane_log_fn)(void *context, uint32_t level, const char *message);
+
+/** Is lent some bytes, which last for the call. */
+typedef void (*wane_read_fn)(void *context, const void *bytes, size_t len);
+
+/** Is lent the value of `keys[index]`, which lasts for the call, or NULL if there is none. */
+typedef void (*wane_read_many_fn)(void *context, size_t index, const void *value, size_t len);
+
+/** Destroys a host object. */
+typedef void (*wane_destroy_fn)(void *object);
+
+/** Is lent the key's value, or NULL if there is none, and may decide on a `change`. Any status
+ * but OK leaves the key as it is, and is what wane_update returns. */
+typedef wane_status (*wane_update_fn)(void *context,
+                                      const void *value,
+                                      size_t len,
+                                      wane_change *change);
+
+/** Finds the value of `key`, gives it to wane_loaded_set and returns OK. Any other status, such
+ * as NOT_FOUND, stores nothing and is what wane_get_or_load returns. */
+typedef wane_status (*wane_load_fn)(void *context,
+                                    const void *key,
+                                    size_t key_len,
+                                    wane_loaded *loaded);
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/* ==== Errors and versions ===================================================================== */
+
+/** This thread's last error in words, or "" before the first. Never NULL. It may be called
+ * while a thread or the process exits.
+ *
+ * wane owns the text, which lasts until this thread's next failing call. Thread-safe. */
+const char *wane_last_error(void);
+
+/** The name of a status's macro, such as "WANE_ERR_OOM", or "unknown".
+ *
+ * The text is static. Thread-safe. Cannot fail. */
+const char *wane_status_name(wane_status status);
+
+/** The version of the library that is loaded, to compare with WANE_VERSION_NUMBER.
+ *
+ * Owns nothing. Thread-safe. Cannot fail. */
+uint32_t wane_version(void);
+
+/** The same in the form of WANE_VERSION_STRING.
+ *
+ * The text is static. Thread-safe. Cannot fail. */
+const char *wane_version_string(void);
+
+/* ==== Opening and closing ===================================================================== */
+
+/** Starts an engine and gives its database 0. `config` is text in redis.conf syntax, or NULL
+ * for the defaults. An unknown or bad setting is INVALID, and the error gives its line.
+ *
+ * You own `*out`: wane_close it. Thread-safe. Gives OK, IO or CORRUPT. */
+wane_status wane_open(const char *config, wane_db **out);
+
+/** wane_open that starts from the settings of `imported`, which `config` overrides, and has a
+ * log from the start, as by wane_set_log. Each of `config`, `imported` and `log` may be NULL.
+ *
+ * You own `*out`: wane_close it. `imported` stays yours. Thread-safe. Gives OK, IO or CORRUPT. */
+wane_status wane_open_with(const char *config,
+                           const wane_import *imported,
+                           wane_log_fn log,
+                           void *context,
+                           wane_db **out);
+
+/** A new handle to database `index` of the same engine. Databases have their own keys, and
+ * share the memory limit, the settings and the statistics.
+ *
+ * You own `*out`: wane_close it. Thread-safe. Gives OK. */
+wane_status wane_select(wane_db *db, uint32_t index, wane_db **out);
+
+/** The number of the handle's database.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK. */
+wane_status wane_index(wane_db *db, uint32_t *out);
+
+/** Has wane's messages go to `log` instead of nowhere, or of an earlier callback.
+ *
+ * `log` and `context` must stay valid until the engine has stopped, even if they are
+ * replaced. Thread-safe. Gives OK. */
+wane_status wane_set_log(wane_db *db, wane_log_fn log, void *context);
+
+/** Stops the engine now, for all its handles: flushes what it has to write, drops every key,
+ * ends the subscriptions and joins the threads. After it, calls on a database are INVALID.
+ *
+ * The handles stay yours, and still need wane_close. Thread-safe. Gives OK or IO. */
+wane_status wane_shutdown(wane_db *db);
+
+/** Releases a handle. The last one stops the engine, as wane_shutdown does.
+ *
+ * Takes `db`, which may be NULL. No other thread may be using this handle. Cannot fail. */
+void wane_close(wane_db *db);
+
+/* ==== Reading ================================================================================= */
+
+/** GET: copies the value into `buf`, with no NUL after it. `*len` gets the value's length,
+ * also with SHORT_BUFFER, which counts as a use of the key and a hit.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK, NOT_FOUND, SHORT_BUFFER or WRONG_TYPE. */
+wane_status wane_get(wane_db *db,
+                     const void *key,
+                     size_t key_len,
+                     void *buf,
+                     size_t cap,
+                     size_t *len);
+
+/** GET as a handle, for a value of any length or a host object. From 1 KiB it is not copied.
+ *
+ * You own `*out`: wane_value_free it. Thread-safe. Gives OK or NOT_FOUND. */
+wane_status wane_get_value(wane_db *db, const void *key, size_t key_len, wane_value **out);
+
+/** GET without a copy: lends the value to `read`, if there is one. `read` blocks no other call,
+ * but nothing that any thread removes is freed until it returns, so keep it short.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK, NOT_FOUND or WRONG_TYPE. */
+wane_status wane_read(wane_db *db,
+                      const void *key,
+                      size_t key_len,
+                      wane_read_fn read,
+                      void *context);
+
+/** wane_get_value of `count` keys, faster than one by one because their memory is fetched
+ * together. `values[i]` is NULL for an absent key. Each read is atomic; the batch is not.
+ *
+ * You own each of `values`: wane_value_free it. Thread-safe. Gives OK. */
+wane_status wane_get_many(wane_db *db,
+                          const void *const *keys,
+                          const size_t *key_lens,
+                          size_t count,
+                          wane_value **values);
+
+/** wane_get_many without copies: calls `read` for each key in order, on the terms of wane_read.
+ * A host object is lent as no bytes.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK. */
+wane_status wane_read_many(wane_db *db,
+                           const void *const *keys,
+                           const size_t *key_lens,
+                           size_t count,
+                           wane_read_many_fn read,
+                           void *context);
+
+/** EXISTS. It does not count as a use of the key.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or NOT_FOUND. */
+wane_status wane_exists(wane_db *db, const void *key, size_t key_len);
+
+/** TOUCH: counts as a use of the key.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or NOT_FOUND. */
+wane_status wane_touch(wane_db *db, const void *key, size_t key_len);
+
+/** STRLEN. It is 0 for a host object.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or NOT_FOUND. */
+wane_status wane_strlen(wane_db *db, const void *key, size_t key_len, size_t *len);
+
+/** OBJECT IDLETIME: whole seconds since the key was used, or modified under an LRM policy.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or NOT_FOUND. */
+wane_status wane_idletime(wane_db *db, const void *key, size_t key_len, int64_t *seconds);
+
+/** OBJECT FREQ: the key's logarithmic count of uses, 0 to 255. Without an LFU policy, INVALID.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or NOT_FOUND. */
+wane_status wane_freq(wane_db *db, const void *key, size_t key_len, uint32_t *out);
+
+/* ==== Writing ================================================================================= */
+
+/** SET. `flags` may have NX or XX, and either KEEPTTL or a unit for `time`, which must then be
+ * above 0 and may have JITTER. With neither, any deadline that the key had is cleared.
+ *
+ * Copies the key and the value. Thread-safe. Gives OK, NOT_APPLIED or a write error. */
+wane_status wane_set(wane_db *db,
+                     const void *key,
+                     size_t key_len,
+                     const void *value,
+                     size_t value_len,
+                     uint32_t flags,
+                     int64_t time);
+
+/** SETEX: wane_set with EX.
+ *
+ * Copies the key and the value. Thread-safe. Gives OK or a write error. */
+wane_status wane_setex(wane_db *db,
+                       const void *key,
+                       size_t key_len,
+                       const void *value,
+                       size_t value_len,
+                       int64_t seconds);
+
+/** PSETEX: wane_set with PX.
+ *
+ * Copies the key and the value. Thread-safe. Gives OK or a write error. */
+wane_status wane_psetex(wane_db *db,
+                        const void *key,
+                        size_t key_len,
+                        const void *value,
+                        size_t value_len,
+                        int64_t ms);
+
+/** SET with GET: as wane_set, and `*old` gets the value that was there, or NULL for none, also
+ * with NOT_APPLIED.
+ *
+ * You own `*old`: wane_value_free it. Thread-safe. Gives OK, NOT_APPLIED or a write error. */
+wane_status wane_set_get(wane_db *db,
+                         const void *key,
+                         size_t key_len,
+                         const void *value,
+                         size_t value_len,
+                         uint32_t flags,
+                         int64_t time,
+                         wane_value **old);
+
+/** SET with IFEQ: wane_set, without NX or XX, only if the key has the value `expected`.
+ *
+ * Copies the key and the value. Thread-safe. Gives OK, NOT_APPLIED or a write error. */
+wane_status wane_set_if_equals(wane_db *db,
+                               const void *key,
+                               size_t key_len,
+                               const void *value,
+                               size_t value_len,
+                               const void *expected,
+                               size_t expected_len,
+                               uint32_t flags,
+                               int64_t time);
+
+/** APPEND: adds to the value, or creates the key. A deadline is kept. `*len` gets the new length.
+ *
+ * Copies the key and the suffix. Thread-safe. Gives OK, WRONG_TYPE or a write error. */
+wane_status wane_append(wane_db *db,
+                        const void *key,
+                        size_t key_len,
+                        const void *suffix,
+                        size_t suffix_len,
+                        size_t *len);
+
+/** INCRBY, and with a negative `delta` DECRBY. An absent key counts as 0. `flags` is 0 or a unit
+ * for `time`: a deadline that is set only if, and in the same step as, the key is created.
+ *
+ * Copies the key. Thread-safe. Gives OK, NOT_INTEGER, WRONG_TYPE or a write error. */
+wane_status wane_incrby(wane_db *db,
+                        const void *key,
+                        size_t key_len,
+                        int64_t delta,
+                        uint32_t flags,
+                        int64_t time,
+                        int64_t *sum);
+
+/** DEL.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK, NOT_FOUND or a write error. */
+wane_status wane_del(wane_db *db, const void *key, size_t key_len);
+
+/** UNLINK: as wane_del, and freed lazily whatever `lazyfree-lazy-user-del` says.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK, NOT_FOUND or a write error. */
+wane_status wane_unlink(wane_db *db, const void *key, size_t key_len);
+
+/** wane_del only if the key has the value `expected`: how a lease is given up.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK, NOT_FOUND, NOT_APPLIED or a write error. */
+wane_status wane_del_if_equals(wane_db *db,
+                               const void *key,
+                               size_t key_len,
+                               const void *expected,
+                               size_t expected_len);
+
+/** GETDEL. Of the calls that race for a value, expiry among them, exactly one gets it.
+ *
+ * You own `*out`: wane_value_free it. Thread-safe. Gives OK, NOT_FOUND or a write error. */
+wane_status wane_getdel(wane_db *db, const void *key, size_t key_len, wane_value **out);
+
+/* ==== Deadlines =============================================================================== */
+
+/** EXPIRE, PEXPIRE, EXPIREAT or PEXPIREAT, by the unit that `flags` must have. It may also have
+ * JITTER, and NX alone or XX with or without one of GT and LT. A time that is now or past
+ * deletes the key, unless a condition fails.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK, NOT_FOUND, NOT_APPLIED or a write error. */
+wane_status wane_expire(wane_db *db, const void *key, size_t key_len, uint32_t flags, int64_t time);
+
+/** wane_expire only if the key has the value `expected`: how a lease is renewed.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK, NOT_FOUND, NOT_APPLIED or a write error. */
+wane_status wane_expire_if_equals(wane_db *db,
+                                  const void *key,
+                                  size_t key_len,
+                                  const void *expected,
+                                  size_t expected_len,
+                                  uint32_t flags,
+                                  int64_t time);
+
+/** PERSIST: removes the deadline. A key that has none gives NOT_APPLIED.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK, NOT_FOUND, NOT_APPLIED or a write error. */
+wane_status wane_persist(wane_db *db, const void *key, size_t key_len);
+
+/** GETEX: the value and a change of its deadline in one step, as a sliding session needs.
+ * `flags` is a unit for `time`, which must be above 0; PERSIST; or 0 to change nothing.
+ *
+ * You own `*out`: wane_value_free it. Thread-safe. Gives OK, NOT_FOUND or a write error. */
+wane_status wane_getex(wane_db *db,
+                       const void *key,
+                       size_t key_len,
+                       uint32_t flags,
+                       int64_t time,
+                       wane_value **out);
+
+/** PTTL: the milliseconds that the key has left, or -1 if it has no deadline.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or NOT_FOUND. */
+wane_status wane_pttl(wane_db *db, const void *key, size_t key_len, int64_t *ms);
+
+/** TTL: the same to the nearest second.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or NOT_FOUND. */
+wane_status wane_ttl(wane_db *db, const void *key, size_t key_len, int64_t *seconds);
+
+/** PEXPIRETIME: the key's deadline in Unix milliseconds, or -1 if it has none.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or NOT_FOUND. */
+wane_status wane_pexpiretime(wane_db *db, const void *key, size_t key_len, int64_t *unix_ms);
+
+/** EXPIRETIME: the same to the nearest second.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or NOT_FOUND. */
+wane_status wane_expiretime(wane_db *db, const void *key, size_t key_len, int64_t *unix_seconds);
+
+/* ==== Values ================================================================================== */
+
+/** The bytes, in no particular alignment and with no NUL after them. A host object has none.
+ *
+ * They last as long as `value`. Thread-safe. Gives NULL only for NULL. */
+const void *wane_value_data(const wane_value *value);
+
+/** The number of bytes.
+ *
+ * Borrows `value`. Thread-safe. Gives 0 for NULL. */
+size_t wane_value_len(const wane_value *value);
+
+/** Another handle to the same value, such as one that outlives an event.
+ *
+ * You own `*out`: wane_value_free it. Thread-safe. Gives OK. */
+wane_status wane_value_clone(const wane_value *value, wane_value **out);
+
+/** Releases a handle.
+ *
+ * Takes `value`, which may be NULL. No other thread may be using this handle. Cannot fail. */
+void wane_value_free(wane_value *value);
+
+/* ==== Host objects ============================================================================ */
+
+/** Stores a pointer as wane_set stores bytes. `tag` is a number of your choice for the object's
+ * type, and `size`, up to 1 TiB, is what it counts against `maxmemory`.
+ *
+ * Takes `object` WHATEVER THE STATUS, unless it or `destroy` is NULL. `destroy` runs exactly
+ * once, when the key, every wane_value and every event have let go. It runs on the free
+ * thread, or without one in wane_tick or wane_shutdown. But an INVALID or FORKED call may run
+ * it before returning, and an object held past the engine's end is destroyed by whoever
+ * releases the last handle of any kind.
+ *
+ * Thread-safe. Gives OK, NOT_APPLIED or a write error. */
+wane_status wane_set_object(wane_db *db,
+                            const void *key,
+                            size_t key_len,
+                            void *object,
+                            wane_destroy_fn destroy,
+                            uint64_t tag,
+                            size_t size,
+                            uint32_t flags,
+                            int64_t time);
+
+/** wane_get_value of a host object that was stored with `tag`. Reach it by wane_value_object.
+ *
+ * You own `*out`, which keeps the object alive: wane_value_free it. Thread-safe.
+ * Gives OK, NOT_FOUND or WRONG_TYPE. */
+wane_status wane_get_object(wane_db *db,
+                            const void *key,
+                            size_t key_len,
+                            uint64_t tag,
+                            wane_value **out);
+
+/** The host object, if `value` is one that was stored with `tag`.
+ *
+ * It lasts as long as `value`. Thread-safe; guarding the object itself is up to you.
+ * Gives NULL for bytes, for another tag and for NULL. */
+void *wane_value_object(const wane_value *value, uint64_t tag);
+
+/** 1 if `value` is a host object, whatever its tag, and 0 if it is bytes.
+ *
+ * Borrows `value`. Thread-safe. Gives 0 for NULL. */
+int32_t wane_value_is_object(const wane_value *value);
+
+/* ==== Updating and loading ==================================================================== */
+
+/** Changes a key atomically, as `decide` says from its value. `decide` runs with nothing held,
+ * and runs again if another thread changed the value meanwhile, so it should have no other
+ * effect. If it decides nothing, or deletes an absent key, the status is NOT_APPLIED.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK, NOT_APPLIED, WRONG_TYPE, a write error or the
+ * callback's status. */
+wane_status wane_update(wane_db *db,
+                        const void *key,
+                        size_t key_len,
+                        wane_update_fn decide,
+                        void *context);
+
+/** Decides to store `value`. `flags` is a unit for a new deadline; with 0 or KEEPTTL the key
+ * keeps the one that it has. The last decision holds, and if that failed so does wane_update.
+ *
+ * Copies the value. Only for the callback that was lent `change`. Gives OK or OOM. */
+wane_status wane_change_set(wane_change *change,
+                            const void *value,
+                            size_t value_len,
+                            uint32_t flags,
+                            int64_t time);
+
+/** Decides to delete the key.
+ *
+ * Borrows `change`. Only for the callback that was lent it. Gives OK. */
+wane_status wane_change_delete(wane_change *change);
+
+/** GET, and on a miss `load` and SET. Of the threads that miss one key, one loads and the others
+ * WAIT, for up to `timeout_ms`; if it fails, one of them takes over. `flags` is 0 or a unit for
+ * `time`, which may have JITTER. If the key is written, deleted or flushed during the load, or
+ * there is no room, the value is returned but not stored.
+ *
+ * You own `*out`: wane_value_free it. Thread-safe. Gives OK, TIMED_OUT, a write error or the
+ * callback's status. */
+wane_status wane_get_or_load(wane_db *db,
+                             const void *key,
+                             size_t key_len,
+                             uint32_t flags,
+                             int64_t time,
+                             int64_t timeout_ms,
+                             wane_load_fn load,
+                             void *context,
+                             wane_value **out);
+
+/** Gives the value that was loaded. The last call holds, and if that failed so does the load.
+ *
+ * Copies the value. Only for the callback that was lent `loaded`. Gives OK or OOM. */
+wane_status wane_loaded_set(wane_loaded *loaded, const void *value, size_t value_len);
+
+/* ==== Whole databases ========================================================================= */
+
+/** DBSIZE: the number of keys, with stale ones that are not removed yet.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK. */
+wane_status wane_dbsize(wane_db *db, uint64_t *out);
+
+/** SCAN: lends each key of one page to `each`, with nothing held, so `each` may delete it. Start
+ * with `cursor` 0 and go on from `*next` until that is 0; a page may be empty before then. A
+ * key that is there throughout comes exactly once.
+ *
+ * `pattern` is as for MATCH, or empty for every key. `count` is about how many keys a page looks
+ * at, or 0 for 10. `flags` is 0, ONLY_PERSISTENT or ONLY_EXPIRING.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK. */
+wane_status wane_scan(wane_db *db,
+                      uint64_t cursor,
+                      const void *pattern,
+                      size_t pattern_len,
+                      size_t count,
+                      uint32_t flags,
+                      wane_read_fn each,
+                      void *context,
+                      uint64_t *next);
+
+/** RANDOMKEY.
+ *
+ * You own `*out`: wane_value_free it. Thread-safe. Gives OK, or NOT_FOUND if there is no key. */
+wane_status wane_randomkey(wane_db *db, wane_value **out);
+
+/** FLUSHDB: drops every key of this database in one step, with no events. `flags` is SYNC,
+ * ASYNC, or 0 to follow `lazyfree-lazy-user-flush`. SYNC waits up to 200 ms for readers.
+ *
+ * Borrows `db`. Thread-safe. Gives OK or a write error. */
+wane_status wane_flushdb(wane_db *db, uint32_t flags);
+
+/** FLUSHALL: wane_flushdb of each database in turn.
+ *
+ * Borrows `db`. Thread-safe. Gives OK or a write error. */
+wane_status wane_flushall(wane_db *db, uint32_t flags);
+
+/* ==== Subscriptions =========================================================================== */
+
+/** Starts queueing events of `classes` for this database's keys that begin with `prefix`.
+ * `flags` may have ALL_DATABASES, LOSSLESS and, with `classes` 0, CONFIGURED.
+ *
+ * `capacity` is the bytes that may wait, or 0 for 64 MiB or a sixteenth of `maxmemory` if that
+ * is less. All queues together may have half of `maxmemory`. A full queue drops events and
+ * counts them. With LOSSLESS it drops no EXPIRED event: due keys stay hidden until there is
+ * room, and a write that would replace one gives BUSY.
+ *
+ * You own `*out`: wane_unsubscribe it. It does not keep the engine running. Thread-safe.
+ * Gives OK or IO. */
+wane_status wane_subscribe(wane_db *db,
+                           uint32_t classes,
+                           const void *prefix,
+                           size_t prefix_len,
+                           size_t capacity,
+                           uint32_t flags,
+                           wane_subscription **out);
+
+/** The next event, after waiting for up to `timeout_ms` of real time; 0 only looks. Once the
+ * engine has stopped, it gives the events that are left and then INVALID.
+ *
+ * You own `*out`: wane_event_free it. Thread-safe. Gives OK or TIMED_OUT. */
+wane_status wane_recv(wane_subscription *subscription, int64_t timeout_ms, wane_event **out);
+
+/** wane_recv of up to `cap` events, which waits only for the first. `*count` gets their number.
+ *
+ * You own each of `events`: wane_event_free it. Thread-safe. Gives OK, or TIMED_OUT for none. */
+wane_status wane_recv_many(wane_subscription *subscription,
+                           int64_t timeout_ms,
+                           wane_event **events,
+                           size_t cap,
+                           size_t *count);
+
+/** A descriptor for poll or epoll, which is readable while events wait. Then receive with a
+ * timeout of 0. On an error `*fd` is -1.
+ *
+ * The subscription owns it: never read from it or close it. Thread-safe. Gives OK. */
+wane_status wane_subscription_fd(wane_subscription *subscription, int *fd);
+
+/** How many events were dropped because the queue was full.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK. */
+wane_status wane_subscription_dropped(wane_subscription *subscription, uint64_t *out);
+
+/** Ends a subscription, drops the events that wait and closes its descriptor.
+ *
+ * Takes `subscription`, which may be NULL. No other thread may be using it. Cannot fail. */
+void wane_unsubscribe(wane_subscription *subscription);
+
+/* ==== Events ================================================================================== */
+
+/** What happened: a WANE_EVENT_ number.
+ *
+ * Borrows `event`. Thread-safe. Gives 0 for NULL. */
+uint32_t wane_event_kind(const wane_event *event);
+
+/** Redis's name for what happened, such as "expired".
+ *
+ * The text is static. Thread-safe. Gives "" for NULL. */
+const char *wane_event_name(const wane_event *event);
+
+/** Why the value left: a WANE_CAUSE_ number.
+ *
+ * Borrows `event`. Thread-safe. Gives WANE_CAUSE_NONE for NULL. */
+uint32_t wane_event_cause(const wane_event *event);
+
+/** The number of the key's database.
+ *
+ * Borrows `event`. Thread-safe. Gives 0 for NULL. */
+uint32_t wane_event_database(const wane_event *event);
+
+/** The key's bytes, with no NUL after them.
+ *
+ * They last as long as `event`. Thread-safe. Gives NULL only for NULL. */
+const void *wane_event_key(const wane_event *event);
+
+/** The key's length.
+ *
+ * Borrows `event`. Thread-safe. Gives 0 for NULL. */
+size_t wane_event_key_len(const wane_event *event);
+
+/** The value that left, if the event is a removal.
+ *
+ * The event owns it: do not free it. Thread-safe. Gives NULL for other events and for NULL. */
+const wane_value *wane_event_value(const wane_event *event);
+
+/** In Unix milliseconds, the deadline that a removed value had, or that the key has after any
+ * other event.
+ *
+ * Borrows `event`. Thread-safe. Gives -1 for no deadline and for NULL. */
+int64_t wane_event_deadline(const wane_event *event);
+
+/** Releases an event.
+ *
+ * Takes `event`, which may be NULL. No other thread may be using it. Cannot fail. */
+void wane_event_free(wane_event *event);
+
+/* ==== Settings, which docs/settings.md lists ================================================== */
+
+/** CONFIG SET. An unknown name or a bad value is INVALID, and the error says what is allowed.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or IO. */
+wane_status wane_config_set(wane_db *db, const char *name, const char *value);
+
+/** CONFIG SET of `count` settings: all of them, or none if one is bad.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or IO. */
+wane_status wane_config_set_many(wane_db *db,
+                                 const char *const *names,
+                                 const char *const *values,
+                                 size_t count);
+
+/** CONFIG GET, as text. Sizes are in bytes.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or SHORT_BUFFER. */
+wane_status wane_config_get(wane_db *db, const char *name, char *buf, size_t cap, size_t *len);
+
+/* ==== Importing a redis.conf ================================================================== */
+
+/** Reads and checks a real redis.conf or valkey.conf, with the files that it includes, for
+ * wane_open_with. It takes the expiry, eviction, lazy-free and notification directives, and
+ * passes over the rest, persistence among them.
+ *
+ * You own `*out`: wane_import_free it. Thread-safe. Gives OK or IO. */
+wane_status wane_import_read(const char *path, wane_import **out);
+
+/** wane_import_read that also applies the settings to a running engine: all of them, or none.
+ *
+ * You own `*out`: wane_import_free it. Thread-safe. Gives OK or IO. */
+wane_status wane_import_config(wane_db *db, const char *path, wane_import **out);
+
+/** What was taken and what was passed over, as text for people.
+ *
+ * The text lasts as long as `imported`. Thread-safe. Gives "" for NULL. */
+const char *wane_import_report(const wane_import *imported);
+
+/** A setting that was taken, with its final value. `index` counts from 0.
+ *
+ * The texts last as long as `imported`. Thread-safe. Gives OK, or NOT_FOUND past the last. */
+wane_status wane_import_taken(const wane_import *imported,
+                              size_t index,
+                              const char **name,
+                              const char **value);
+
+/** A directive that was passed over, without its values, which may be passwords. `index` counts
+ * from 0, and `*line` from 1.
+ *
+ * The texts last as long as `imported`. Thread-safe. Gives OK, or NOT_FOUND past the last. */
+wane_status wane_import_passed_over(const wane_import *imported,
+                                    size_t index,
+                                    const char **file,
+                                    size_t *line,
+                                    const char **name);
+
+/** Releases an import.
+ *
+ * Takes `imported`, which may be NULL. No other thread may be using it. Cannot fail. */
+void wane_import_free(wane_import *imported);
+
+/* ==== Statistics, which docs/statistics.md lists ============================================== */
+
+/** One numeric field of INFO, such as "evicted_keys". An unknown name is INVALID.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK. */
+wane_status wane_stat(wane_db *db, const char *name, int64_t *out);
+
+/** INFO, as Redis's text. It can grow between two calls, so leave a second buffer some slack.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or SHORT_BUFFER. */
+wane_status wane_info(wane_db *db, char *buf, size_t cap, size_t *len);
+
+/** The same figures in Prometheus's text format.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or SHORT_BUFFER. */
+wane_status wane_prometheus(wane_db *db, char *buf, size_t cap, size_t *len);
+
+/* ==== Time ==================================================================================== */
+
+/** The time on the engine's clock.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK. */
+wane_status wane_now(wane_db *db, int64_t *unix_ms);
+
+/** Moves the clock of an engine that was opened with `clock manual` forward.
+ *
+ * Borrows `db`. Thread-safe. Gives OK. */
+wane_status wane_advance_clock(wane_db *db, int64_t ms);
+
+/** Sets such a clock, forward or back, to a time from 1970 to 9999.
+ *
+ * Borrows `db`. Thread-safe. Gives OK. */
+wane_status wane_set_clock(wane_db *db, int64_t unix_ms);
+
+/** For an engine that was opened with `background-threads no`: does the threads' work for about
+ * `budget_us` microseconds. `*next_us` says how soon to call again: 0 if work remains, and never
+ * more than 1/`hz` seconds. A write may bring that nearer, so call it last before you sleep.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK. */
+wane_status wane_tick(wane_db *db, int64_t budget_us, int64_t *next_us);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* WANE_H */
