@@ -85,7 +85,7 @@ test: rust-test header-check c-test ## Run the Rust, C and C++ tests
 
 rust-test:
 	$(REQUIRE) $(CARGO) cc
-	$(CARGO) test --locked --workspace
+	$(CARGO) test --locked --workspace --exclude wane-bench
 
 header-check:
 	$(REQUIRE) $(firstword $(CC)) $(firstword $(CXX))
@@ -110,6 +110,17 @@ valgrind: $(C_TESTS) $(CHECKED_LIB)/libwane.a ## Run tests/c under valgrind
 loom: ## Model-check the lock-free protocols
 	RUSTFLAGS="--cfg loom --cfg crossbeam_loom" \
 		$(CARGO) test --locked --package wane --lib --no-default-features --profile loom models
+
+# ---- Benchmarks
+
+SUITE = throughput
+
+.PHONY: bench
+bench: ## Measure wane beside its peers; SUITE=... picks one suite, ARGS=--help lists the options
+	$(REQUIRE) $(CARGO) cc
+	$(CARGO) build --locked --release --package wane --package wane-bench
+	WANE_LIBRARY="$(CARGO_TARGET_DIR)/release/libwane.$(if $(filter Darwin,$(shell uname)),dylib,so)" \
+		"$(CARGO_TARGET_DIR)/release/wane-bench" $(SUITE) --charts build/charts $(ARGS)
 
 # ---- The ABI
 
