@@ -51,7 +51,7 @@ pub(crate) const fn size_class(size: usize) -> usize {
     (size + step - 1) & !(step - 1)
 }
 
-#[cfg(feature = "mimalloc")]
+#[cfg(all(feature = "mimalloc", not(loom)))]
 mod backend {
     use libmimalloc_sys as mi;
     use std::alloc::Layout;
@@ -79,7 +79,9 @@ mod backend {
         unsafe { mi::mi_free(block.cast()) }
     }
 }
-#[cfg(not(feature = "mimalloc"))]
+#[cfg(loom)]
+use crate::models::arena as backend;
+#[cfg(not(any(feature = "mimalloc", loom)))]
 use std::alloc as backend;
 
 /// Returns free pages to the system.
@@ -117,11 +119,8 @@ fn is_addressable(address: usize) -> bool {
 /// `block` came from `allocate` with `layout`, and is not used again.
 #[inline]
 unsafe fn free(block: NonNull<u8>, layout: Layout) {
-    // The models leak, so that a read after free meets a dead canary rather than garbage.
-    if !cfg!(loom) {
-        // SAFETY: the caller's promise.
-        unsafe { backend::dealloc(block.as_ptr(), layout) }
-    }
+    // SAFETY: the caller's promise.
+    unsafe { backend::dealloc(block.as_ptr(), layout) }
 }
 
 /// Uninitialised bytes, aligned to 16.

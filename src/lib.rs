@@ -64,6 +64,9 @@ mod db;
 #[cfg(feature = "capi")]
 mod ffi;
 
+#[cfg(all(test, loom))]
+mod models;
+
 pub use config::{ActiveExpire, ClockKind, Events, Import, PassedOver, Policy};
 pub use db::{
     Builder, Db, ExpireOptions, Expiry, Filter, Flush, LoadError, LoadOptions, Outcome, Scan,

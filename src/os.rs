@@ -1,5 +1,6 @@
 //! The few things that wane asks of the system and the processor directly.
 #![allow(unsafe_code)]
+#![cfg_attr(loom, allow(unused_imports))]
 
 mod thread_end;
 
@@ -132,12 +133,17 @@ pub(crate) fn spawn(
     thread
 }
 
+#[cfg(loom)]
+pub(crate) use crate::models::bell::Bell;
+
 /// A close-on-exec descriptor that is readable from `ring` until `silence`.
+#[cfg(not(loom))]
 pub(crate) struct Bell {
     reader: PipeReader,
     writer: PipeWriter,
 }
 
+#[cfg(not(loom))]
 impl Bell {
     pub(crate) fn new() -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;

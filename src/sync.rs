@@ -30,12 +30,31 @@ pub(crate) fn fence_after_rmw() {
     }
 }
 
+/// When a slice of background work that begins now should end. A model must run the same way
+/// every time, so its slices do not end.
+pub(crate) fn slice_end(length: Duration) -> Instant {
+    Instant::now() + length * if cfg!(loom) { 1 << 24 } else { 1 }
+}
+
+/// Lets other threads run for `length`.
+pub(crate) fn sleep(length: Duration) {
+    match cfg!(loom) {
+        true => thread::yield_now(),
+        false => std::thread::sleep(length),
+    }
+}
+
 /// Lets loom see accesses to memory that is allocated by hand. It is empty in other builds.
 #[derive(Default)]
 pub(crate) struct Canary {
     #[cfg(loom)]
     dead: loom::cell::Cell<bool>,
 }
+
+// SAFETY: loom runs a model's threads in turn on one real thread, and reports their races.
+#[cfg(loom)]
+#[allow(unsafe_code)]
+unsafe impl Sync for Canary {}
 
 impl Canary {
     /// Marks a read of the surrounding allocation.
@@ -84,8 +103,10 @@ impl Signal {
 
     /// Sleeps until the signal is raised, which it stays, or until `timeout` has passed.
     pub(crate) fn wait(&self, timeout: Option<Duration>) {
-        // The models have no timers: a wake-up that depends on one shows as a deadlock.
-        let end = timeout.filter(|_| !cfg!(loom)).map(|t| Instant::now() + t);
+        if cfg!(loom) && timeout.is_some() {
+            return thread::yield_now();
+        }
+        let end = timeout.map(|timeout| Instant::now() + timeout);
         // Acquire: pairs with `notify`.
         while !self.raised.load(Acquire) {
             match end.map(|end| end.checked_duration_since(Instant::now())) {

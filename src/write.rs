@@ -118,7 +118,7 @@ pub(crate) fn write<R>(
             Err(Stop::Crowded(_)) if crowded < CROWDED_TRIES => {
                 crowded += 1;
                 drop(cx);
-                std::thread::yield_now();
+                crate::sync::thread::yield_now();
                 continue;
             }
             Err(Stop::Crowded(error) | Stop::Fail(error)) => Err(error),

@@ -135,6 +135,11 @@ impl Db {
         self.owner.engine.stop()
     }
 
+    #[cfg(all(test, loom))]
+    pub(crate) fn parts(&self) -> (&Core, &Keyspace) {
+        (&self.core, &self.keyspace)
+    }
+
     /// Runs `call` on this database under a pin, unless the engine cannot be used.
     #[inline(always)]
     fn enter<R>(&self, call: impl FnOnce(&Cx<'_>, &Store) -> R) -> Option<R> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Core;
 use crate::heap;
-use crate::sync::Relaxed;
+use crate::sync::{Relaxed, sleep, slice_end};
 
 /// How long retired entries gather before a round. It keeps the thread's wake-ups rare, and
 /// gives writers time to reuse their own.
@@ -75,12 +75,12 @@ impl Freeing {
     /// Frees all that there is, for shutdown.
     pub(super) fn drain(&mut self, core: &Core) {
         let mut waited = Duration::ZERO;
-        while let Some(wait) = self.run(core, Instant::now() + LINGER) {
+        while let Some(wait) = self.run(core, slice_end(LINGER)) {
             if waited > DRAIN_PATIENCE {
                 break;
             }
             let pause = wait.min(super::SLICE);
-            std::thread::sleep(pause);
+            sleep(pause);
             waited += pause;
         }
         self.last_trim = None;
@@ -104,7 +104,7 @@ pub(super) fn run_thread(core: &Core) {
         hurry.wait(more.or(Some(LINGER)));
         hurry.take();
         work.take();
-        let round = || freeing.run(core, Instant::now() + LINGER);
+        let round = || freeing.run(core, slice_end(LINGER));
         more = core
             .contain("background freeing", round)
             .unwrap_or(Some(super::PANIC_PAUSE));

@@ -4,9 +4,11 @@ mod chores;
 mod freeing;
 pub(crate) mod info;
 mod log;
+#[cfg(all(test, loom))]
+mod probe;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -24,7 +26,7 @@ use crate::expire::Figures;
 use crate::keyspace::World;
 use crate::os::{self, Process, ThreadId};
 use crate::rank::{self, Order};
-use crate::sync::{Acquire, Relaxed, Release};
+use crate::sync::{Acquire, AtomicBool, Relaxed, Release, slice_end};
 use chores::Chores;
 use freeing::Freeing;
 
@@ -76,8 +78,18 @@ impl Core {
     }
 
     fn is_stopped(&self) -> bool {
-        // Acquire: pairs with `Engine::stop`.
+        // Acquire: pairs with `halt`.
         self.stopped.load(Acquire)
+    }
+
+    /// Refuses further calls, and tells the background threads to end.
+    pub(crate) fn halt(&self) {
+        let world = &self.world;
+        // Release: pairs with `is_stopped`.
+        self.stopped.store(true, Release);
+        for signal in [&world.chores, &world.reclaimer.work, &world.reclaimer.hurry] {
+            signal.notify();
+        }
     }
 
     pub(crate) fn configure(&self, pairs: &[(&str, &str)]) -> Result<()> {
@@ -168,9 +180,7 @@ impl Core {
             if self.is_stopped() {
                 return;
             }
-            let wait = self.contain("background expiry", || {
-                chores.run(self, Instant::now() + SLICE)
-            });
+            let wait = self.contain("background expiry", || chores.run(self, slice_end(SLICE)));
             signal.wait(wait.unwrap_or(Some(PANIC_PAUSE)));
         }
     }
@@ -186,11 +196,17 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) fn start(settings: Settings, log: Option<LogCallback>) -> Result<Self> {
         let seed = || {
+            if cfg!(loom) {
+                return Ok(0);
+            }
             let failed =
                 |cause| Error::new(ErrorKind::Io, format!("cannot seed the hash: {cause}"));
             SysRng.try_next_u64().map_err(failed)
         };
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = match cfg!(loom) {
+            true => 1,
+            false => std::thread::available_parallelism().map_or(1, usize::from),
+        };
         let engine = Self {
             core: Arc::new(Core {
                 world: World::new(settings, [seed()?, seed()?, seed()?], cores),
@@ -236,12 +252,8 @@ impl Engine {
             }
             world.hub.queues(&cx.pin).to_vec()
         });
-        // Release: pairs with `is_stopped`.
-        core.stopped.store(true, Release);
+        core.halt();
         drop(turn);
-        for signal in [&world.chores, &world.reclaimer.work, &world.reclaimer.hurry] {
-            signal.notify();
-        }
         queues.iter().for_each(|queue| queue.close(&world.chores));
         let threads = std::mem::take(&mut *lock(&self.threads));
         if threads[1].is_none() {

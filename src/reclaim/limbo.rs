@@ -16,7 +16,7 @@ use crate::os::prefetch;
 use crate::sync::{Relaxed, Release};
 
 /// A batch closes at this many entries or bytes: enough to spread the cost of a ticket.
-const BATCH_ITEMS: usize = if cfg!(loom) { 1 } else { 128 };
+const BATCH_ITEMS: usize = if cfg!(loom) { 4 } else { 128 };
 const BATCH_BYTES: usize = 64 << 10;
 /// Batches that a thread keeps for reuse. More pile up only while a pin is stalled.
 const KEPT_BATCHES: usize = if cfg!(loom) { 1 } else { 6 };
@@ -192,7 +192,7 @@ impl Limbo {
             .position(fits)
         {
             let item = self.take_ripe(back)?;
-            // The models leak what they free, so that stale reads stay visible.
+            // The models reuse no memory, so that stale reads stay visible.
             return Some(Self::end(item, pin).into_block()).filter(|_| !cfg!(loom));
         }
         for _ in 0..2 {

@@ -26,6 +26,8 @@ use crossbeam_utils::CachePadded;
 
 pub(crate) use cell::EpochCell;
 pub(crate) use limbo::{Ledger, Retirer, Route, Unlinked};
+#[cfg(loom)]
+pub(crate) use roster::reserved::Reserved;
 pub(crate) use roster::{Roster, Seat};
 pub(crate) use stack::{Stack, Taken};
 pub(crate) use try_cell::TryCell;

@@ -140,6 +140,10 @@ impl<S, L> Roster<S, L> {
             LAST.set((self.id, Rc::as_ptr(&claims[index])));
             Rc::as_ptr(&claims[index])
         };
+        #[cfg(loom)]
+        if let Some(claim) = reserved::claim(self.id) {
+            return (Rc::as_ptr(&claim), Some(claim));
+        }
         // A call from a destructor may come after `give_up_claims`, and the threads of a
         // model share one real thread. Both claim a seat just for the call.
         if !cfg!(loom) && os::at_thread_end(give_up_claims) {
@@ -201,6 +205,34 @@ impl<S, L> Drop for Roster<S, L> {
         while !next.is_null() {
             // SAFETY: `add` leaked the node, and no `Seat` outlives the roster.
             next = unsafe { Box::from_raw(next) }.next;
+        }
+    }
+}
+
+/// Seats that a model claims before its threads start, which keeps claiming out of its states.
+#[cfg(loom)]
+pub(crate) mod reserved {
+    use super::{Claim, Rc, RefCell, Seat};
+
+    loom::thread_local! {
+        static SITTING: RefCell<std::rc::Weak<Claim>> = RefCell::default();
+    }
+
+    pub(super) fn claim(roster: u64) -> Option<Rc<Claim>> {
+        let claim = SITTING.with(|sitting| sitting.borrow().upgrade());
+        claim.filter(|claim| claim.roster == roster)
+    }
+
+    pub(crate) struct Reserved(Rc<Claim>);
+
+    impl Reserved {
+        pub(crate) fn new<S, L>(seat: Seat<'_, S, L>) -> Self {
+            Self(seat._temporary.expect("a model's claims are temporary"))
+        }
+
+        /// Makes it this thread's seat. No other running thread may have it.
+        pub(crate) fn sit(&self) {
+            SITTING.with(|sitting| sitting.replace(Rc::downgrade(&self.0)));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use crate::sync::{Acquire, AtomicBool, Canary, Release};
+use crate::sync::{Acquire, AtomicBool, Canary, Relaxed, Release};
 
 #[derive(Default)]
 pub(crate) struct TryCell<T> {
@@ -24,10 +24,8 @@ impl<T> TryCell<T> {
     #[inline]
     pub(crate) fn try_take(&self) -> Option<Held<'_, T>> {
         // Acquire: pairs with the drop of the last `Held`.
-        if self.taken.swap(true, Acquire) {
-            return None;
-        }
-        // SAFETY: the swap made this thread the only holder.
+        (self.taken.compare_exchange(false, true, Acquire, Relaxed)).ok()?;
+        // SAFETY: the exchange made this thread the only holder.
         unsafe { self.holder.get().replace(Canary::default()).kill() };
         Some(Held(self, PhantomData))
     }

@@ -200,6 +200,9 @@ impl Line {
     /// Starts loading the entries that `wanted` accepts. It reads none, so any line will do.
     #[inline]
     pub(super) fn prefetch_entries(&self, wanted: impl Fn(Word) -> bool) {
+        if cfg!(loom) {
+            return;
+        }
         let own = std::ptr::from_ref(self).addr();
         for slot in &self.slots {
             // Relaxed: the address is never followed.

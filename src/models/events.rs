@@ -1,0 +1,29 @@
+//! A subscriber's queue, and the waking of those who wait on it.
+
+use super::{Rig, model};
+use crate::Events;
+
+#[test]
+fn a_blocked_receiver_gets_every_event_in_order() {
+    model(|| {
+        let rig = Rig::with_keys(&["1", "2"]);
+        let events = rig.subscribe(Events::GENERIC).unwrap();
+        let delete = || ["1", "2"].map(|key| rig.del(key).unwrap());
+        let receive = || [(); 2].map(|()| events.recv().unwrap().key().to_vec());
+        assert_eq!(rig.race(delete, receive).1, [b"1", b"2"]);
+        assert!(events.try_recv().unwrap().is_none());
+    });
+}
+
+#[test]
+fn two_writers_lose_no_event() {
+    model(|| {
+        let rig = Rig::with_keys(&["1", "2"]);
+        let events = rig.subscribe(Events::GENERIC).unwrap();
+        rig.race(|| rig.del("1").unwrap(), || rig.del("2").unwrap());
+        let next = || Some(events.try_recv().unwrap()?.key().to_vec());
+        let mut keys = Vec::from_iter(std::iter::from_fn(next));
+        keys.sort();
+        assert_eq!(keys, [b"1", b"2"]);
+    });
+}
