@@ -273,7 +273,10 @@ impl Cx<'_> {
     pub(crate) fn correct_earliest(&self) {
         let earliest = |store: &Store| store.table.earliest(&self.pin).0;
         let root = Bound(&self.world.earliest);
-        root.correct(|| self.stores().map(earliest).min().unwrap_or(Deadline::NEVER));
+        if root.correct(|| self.stores().map(earliest).min().unwrap_or(Deadline::NEVER)) {
+            // The sweeper may have gone to sleep on the cleared root.
+            self.world.chores.notify();
+        }
     }
 
     /// Renews the estimates that size the table and pace the logical clock.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::bell::Bell;
 use super::{Explore, Rig, model};
+use crate::clock::Deadline;
 use crate::{ErrorKind, Events, SetOptions};
 
 /// Runs `write` beside the expiry thread, which must then expire a key and stop.
@@ -23,6 +24,17 @@ fn the_sweeper_wakes_for_an_earlier_deadline() {
         let rig = Rig::new();
         rig.set_ex("\u{e9}", "old", Rig::TTL).unwrap();
         expect_an_expiry(&rig, || rig.store_until("1", Rig::PAST));
+    });
+}
+
+/// A writer that helps with expiry clears the root of the index for a moment.
+#[test]
+fn the_sweeper_does_not_sleep_on_a_root_that_a_writer_is_correcting() {
+    Explore::OneLess.model(|| {
+        let rig = Rig::new();
+        rig.store_until("1", Rig::PAST);
+        rig.world().announce(Deadline(1));
+        expect_an_expiry(&rig, || rig.enter(|cx, _| cx.correct_earliest()));
     });
 }
 

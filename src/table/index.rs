@@ -39,15 +39,16 @@ impl Bound<'_> {
         before < !deadline.0
     }
 
-    /// Makes it equal to `below`, which gives the earliest deadline under it.
-    pub(crate) fn correct(self, below: impl Fn() -> Deadline) {
+    /// Makes it equal to `below`, which gives the earliest deadline under it. Says whether the
+    /// last step lowered it, in which case another thread may have read it as too high.
+    pub(crate) fn correct(self, below: impl Fn() -> Deadline) -> bool {
         let mut earliest = below();
         if self.get() < earliest {
             self.0.swap(0, Relaxed);
             fence_after_rmw();
             earliest = below();
         }
-        self.lower(earliest);
+        self.lower(earliest)
     }
 }
 
