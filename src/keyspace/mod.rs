@@ -54,7 +54,7 @@ impl Cx<'_> {
     pub(crate) fn lookup<'g>(&'g self, store: &'g Store, hash: Hash, key: &[u8]) -> Lookup<'g> {
         match store.table.find(&self.pin, hash, key) {
             None => Lookup::Absent,
-            Some(found) if found.entry.is_placeholder() || self.is_stale(found.entry) => {
+            Some(found) if found.entry.is_placeholder() || self.is_gone(found) => {
                 self.lookup_slowly(store, hash, key)
             }
             Some(found) => Lookup::Live(found),
@@ -67,7 +67,7 @@ impl Cx<'_> {
             let found = match store.table.find(&self.pin, hash, key) {
                 None => return Lookup::Absent,
                 Some(found) if found.entry.is_placeholder() => return Lookup::Loading(found),
-                Some(found) if !self.is_stale(found.entry) => return Lookup::Live(found),
+                Some(found) if !self.is_gone(found) => return Lookup::Live(found),
                 Some(stale) => stale,
             };
             match self.expire(store, found) {
@@ -86,6 +86,12 @@ impl Cx<'_> {
     #[inline(always)]
     pub(crate) fn is_stale(&self, entry: Entry<'_>) -> bool {
         self.now.is_past(entry.deadline())
+    }
+
+    /// Stale by this call's reading of the clock, or by a later one that another call made.
+    #[inline(always)]
+    fn is_gone(&self, found: Found<'_>) -> bool {
+        found.word.is_hidden() || self.is_stale(found.entry)
     }
 
     /// Removes a stale key, unless its event has to wait.

@@ -1,8 +1,8 @@
 //! Expiry against writes, and the deadline index.
 
-use super::{Rig, model};
-use crate::Outcome;
+use super::{Rig, Sometimes, model};
 use crate::clock::Deadline;
+use crate::{Events, Filter, Outcome};
 
 fn expiring() -> Rig {
     let rig = Rig::new();
@@ -53,6 +53,35 @@ fn a_key_goes_to_getdel_or_to_the_sweeper_and_never_both() {
         assert_eq!(rig.count("expired_keys"), i64::from(taken.is_none()));
         assert!(rig.keys().is_empty());
     });
+}
+
+/// EXPIRE reads the clock before it looks the key up, and PERSIST after.
+#[test]
+fn a_key_that_was_reported_gone_but_kept_is_not_revived() {
+    let revivers: [fn(&Rig) -> bool; 2] = [
+        |rig| rig.persist("1").unwrap().is_applied(),
+        |rig| rig.expire("1", Rig::TTL * 10).unwrap(),
+    ];
+    for revive in revivers {
+        Sometimes::require("was the key hidden", |hidden| {
+            model(move || {
+                let rig = expiring();
+                // One event fills this queue, and the next expiry has to wait.
+                let filter = Filter::new(Events::EXPIRED).lossless().capacity(1);
+                let _full = rig.subscribe(filter).unwrap();
+                rig.store_until("a", Rig::PAST);
+                assert!(!rig.exists("a"));
+                let read = || {
+                    rig.pass_the_deadline();
+                    rig.exists("1")
+                };
+                let (seen, revived) = rig.race(read, || revive(&rig));
+                assert_eq!(seen, revived);
+                assert_eq!(rig.keys(), ["1"]);
+                hidden.note(!seen);
+            });
+        });
+    }
 }
 
 // The rig's audit is the assertion of the rest: the index must lead to every deadline.

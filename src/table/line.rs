@@ -24,7 +24,8 @@ const MOVED: u64 = 0b0010;
 /// Keeps a word with no address from being zero.
 const FILLED: u64 = 0b0100;
 /// On a slot: a reader has reported the entry as stale without removing it. Setting it
-/// fails the compare-and-swap of a writer that still takes the entry for live.
+/// fails the compare-and-swap of a writer that took the entry for live, and tells later
+/// lookups that it is stale, whatever time they read.
 const HIDDEN: u64 = 0b1000;
 const ADDRESS: u64 = (1 << ADDRESS_BITS) - 16;
 
@@ -78,6 +79,11 @@ impl Word {
     #[inline]
     pub(super) fn thawed(self) -> Self {
         Self(self.0 & !FROZEN)
+    }
+
+    #[inline]
+    pub(crate) fn is_hidden(self) -> bool {
+        self.0 & HIDDEN != 0
     }
 
     pub(super) fn hidden(self) -> Self {
