@@ -158,7 +158,9 @@ impl Queue {
             self.holding.store(false, Relaxed);
             chores.notify();
         }
-        if taken.is_empty() && self.incoming.is_empty() {
+        // A caller that got nothing will wait, so it needs a new ring even if an event has just
+        // come: the last ring may have been for an older one, before the caller's task was known.
+        if taken.is_empty() && (freed == 0 || self.incoming.is_empty()) {
             self.bell.silence();
             // AcqRel: pairs with `ring`.
             self.rung.swap(false, AcqRel);

@@ -1,6 +1,10 @@
 //! A subscriber's queue, and the waking of those who wait on it.
 
-use super::{Rig, model};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Wake, Waker};
+
+use super::{Explore, Rig, model};
 use crate::Events;
 
 #[test]
@@ -25,5 +29,36 @@ fn two_writers_lose_no_event() {
         let mut keys = Vec::from_iter(std::iter::from_fn(next));
         keys.sort();
         assert_eq!(keys, [b"1", b"2"]);
+    });
+}
+
+#[derive(Default)]
+struct Task(AtomicBool);
+
+impl Wake for Task {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// The hard case is a late ring for an event that was already taken.
+#[test]
+fn a_task_is_woken_for_an_event_that_its_poll_missed() {
+    Explore::OneMore.model(|| {
+        let rig = Rig::with_keys(&["1", "2"]);
+        let events = rig.subscribe(Events::GENERIC).unwrap();
+        let (task, chores) = (Arc::new(Task::default()), &rig.world().chores);
+        let waker = Waker::from(task.clone());
+        chores.take();
+        let delete = || ["1", "2"].map(|key| rig.del(key).unwrap());
+        let poll = || events.poll_recv(&mut Context::from_waker(&waker));
+        if rig
+            .race(delete, || poll().is_pending() || poll().is_pending())
+            .1
+        {
+            assert!(chores.take(), "the background sleeps on");
+            rig.tick(Rig::TTL * 1000).unwrap();
+            assert!(task.0.load(Relaxed));
+        }
     });
 }
