@@ -61,7 +61,7 @@ impl Events {
 
     /// `None` if a bit stands for no class.
     #[inline]
-    #[cfg(feature = "capi")]
+    #[cfg(any(test, feature = "capi"))]
     pub(crate) const fn from_bits(bits: u32) -> Option<Self> {
         if Self::ALL.contains(Self(bits)) {
             Some(Self(bits))
