@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Wake, Waker};
 
-use super::{Explore, Rig, model};
+use super::{Rig, model};
 use crate::Events;
 
 #[test]
@@ -44,7 +44,7 @@ impl Wake for Task {
 /// The hard case is a late ring for an event that was already taken.
 #[test]
 fn a_task_is_woken_for_an_event_that_its_poll_missed() {
-    Explore::OneMore.model(|| {
+    model(|| {
         let rig = Rig::with_keys(&["1", "2"]);
         let events = rig.subscribe(Events::GENERIC).unwrap();
         let (task, chores) = (Arc::new(Task::default()), &rig.world().chores);

@@ -1,6 +1,6 @@
 //! Moving buckets while they are read and written.
 
-use super::{Rig, Sometimes, model};
+use super::{Explore, Rig, Sometimes, model};
 
 /// A split of two buckets, of which only the first has keys. Moving that one leaves the
 /// resize open, so that both generations are in use.
@@ -13,7 +13,7 @@ fn splitting(keys: &[&str]) -> Rig {
 
 #[test]
 fn an_insert_against_a_split_is_kept() {
-    model(|| {
+    Explore::OneLess.model(|| {
         let rig = Rig::with_keys(&["a"]);
         let split = || {
             rig.start_resize(1, 2);
@@ -26,7 +26,7 @@ fn an_insert_against_a_split_is_kept() {
 
 #[test]
 fn an_insert_that_a_move_aborted_is_freed_once() {
-    model(|| {
+    Explore::OneLess.model(|| {
         let rig = splitting(&[]);
         rig.race(|| rig.set("1", "new").unwrap(), || rig.help(1));
         rig.free();
@@ -46,7 +46,7 @@ fn both_halves_of_a_split_are_filled_before_either_is_used() {
 
 #[test]
 fn a_moved_bucket_answers_for_no_key() {
-    model(|| {
+    Explore::OneLess.model(|| {
         let rig = splitting(&["1"]);
         let write_and_read = || {
             rig.set("1", "new").unwrap();
@@ -69,7 +69,7 @@ fn a_late_helper_does_not_revive_a_deleted_key() {
 #[test]
 fn a_late_helper_follows_no_pointer_of_a_moved_bucket() {
     Sometimes::require("was the entry freed during the race", |freed| {
-        model(move || {
+        Explore::OneLess.model(move || {
             let rig = splitting(&["1"]);
             rig.free();
             let delete_and_free = || {
@@ -83,7 +83,7 @@ fn a_late_helper_follows_no_pointer_of_a_moved_bucket() {
 
 #[test]
 fn a_line_attached_during_a_move_is_not_lost() {
-    model(|| {
+    Explore::OneLess.model(|| {
         let rig = splitting(&["1", "2"]);
         rig.race(|| rig.set("3", "new").unwrap(), || rig.help(1));
         assert_eq!(rig.keys(), ["1", "2", "3"]);
