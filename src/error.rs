@@ -32,6 +32,8 @@ pub enum ErrorKind {
     WrongType,
     /// A wait reached its time limit.
     TimedOut,
+    /// A change stream dropped changes because they were not read in time. Open a new one.
+    FellBehind,
 }
 
 /// An [`ErrorKind`] with the cause in words.

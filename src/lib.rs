@@ -44,6 +44,7 @@ mod entry;
 
 mod reclaim;
 
+mod changes;
 mod events;
 mod table;
 
@@ -57,6 +58,8 @@ mod evict;
 
 mod write;
 
+mod persist;
+
 mod engine;
 
 mod db;
@@ -67,15 +70,16 @@ mod ffi;
 #[cfg(all(test, loom))]
 mod models;
 
-pub use config::{ActiveExpire, ClockKind, Events, Import, PassedOver, Policy};
+pub use config::{ActiveExpire, AppendFsync, ClockKind, Events, Import, PassedOver, Policy};
 pub use db::{
-    Builder, Db, ExpireOptions, Expiry, Filter, Flush, LoadError, LoadOptions, Outcome, Scan,
-    ScanOptions, SetOptions, Subscription, Ttl, Update,
+    Builder, ChangeStream, Db, ExpireOptions, Expiry, Filter, Flush, LoadError, LoadOptions,
+    Outcome, Replica, Scan, ScanOptions, SetOptions, Subscription, Ttl, Update,
 };
 pub use engine::LogLevel;
 pub use entry::{MAX_KEY_LEN, MAX_VALUE_LEN, Value, ValueRef};
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Cause, Event, EventKind};
+pub use persist::{Loaded, RdbOptions, Saved};
 
 /// The version of this library.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -12,6 +12,7 @@ pub(crate) enum Counter {
     ExpiredActively,
     Evicted,
     DroppedEvents,
+    Changes,
     Refused,
 }
 

@@ -3,7 +3,7 @@
 //! Only words that take part in a protocol come from here. Counters and hints use std's
 //! atomics directly, which keeps them out of the models' state space.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -42,6 +42,11 @@ pub(crate) fn sleep(length: Duration) {
         true => thread::yield_now(),
         false => std::thread::sleep(length),
     }
+}
+
+/// For the locks of administration and background work, which no read or write takes.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Lets loom see accesses to memory that is allocated by hand. It is empty in other builds.

@@ -61,6 +61,8 @@ pub(crate) struct Intent {
     pub(crate) reads: bool,
     /// It is the load that a placeholder stands for. Any other write revokes that load.
     pub(crate) loads: bool,
+    /// It comes from a dump, a log or a primary, and not from the host.
+    pub(crate) restores: bool,
 }
 
 /// A key's place, as one attempt found it. An attempt makes one change at most.
@@ -93,7 +95,12 @@ pub(crate) fn write<R>(
             store.table.prefetch_bucket(&cx.pin, hash);
             cx.now.micros();
         }
-        let lookup = cx.lookup(store, hash, key);
+        let lookup = if intent.restores {
+            cx.lookup_to_restore(store, hash, key)
+        } else {
+            world.changes.admit()?;
+            cx.lookup(store, hash, key)
+        };
         if let Lookup::Loading(found) = lookup
             && !intent.loads
         {
@@ -180,6 +187,16 @@ impl<'a> Spot<'a> {
             Lookup::Live(found) => Some(found.entry),
             _ => None,
         }
+    }
+
+    /// What the key holds now, as after `store`.
+    pub(crate) fn stored(&self) -> Option<Entry<'a>> {
+        Some(
+            self.store
+                .table
+                .find(&self.cx.pin, self.hash, self.key)?
+                .entry,
+        )
     }
 
     pub(crate) fn is_loading(&self) -> bool {

@@ -136,3 +136,19 @@ choice! {
         Manual = "manual",
     }
 }
+
+choice! {
+    /// When the log is synced to the disk: the `appendfsync` setting.
+    ///
+    /// ```
+    /// assert_eq!("always".parse(), Ok(wane::AppendFsync::Always));
+    /// ```
+    AppendFsync, "a sync mode", const ALL {
+        /// before a write returns.
+        Always = "always",
+        /// once a second.
+        EverySecond = "everysec",
+        /// when the operating system likes, and at shutdown.
+        No = "no",
+    }
+}

@@ -2,27 +2,33 @@
 //!
 //! `table` declares each setting once. Its value lives in one atomic word, so the engine
 //! reads it with a plain load, and `value` converts between that word and text. A change is
-//! parsed whole before any word is stored, which makes it all or nothing.
+//! parsed whole before any word is stored, which makes it all or nothing. The few values that
+//! are text sit behind a lock, and are read only at start-up.
 
 mod choices;
 mod events;
 mod import;
 mod syntax;
 mod table;
+mod text;
 mod value;
 
 #[cfg(test)]
 mod tests;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::{Error, Result};
 use syntax::{Directive, quoted};
 use table::{Changes, Setting, TABLE};
+use text::Text;
+use value::Kind;
 
-pub use choices::{ActiveExpire, ClockKind, Policy};
+pub use choices::{ActiveExpire, AppendFsync, ClockKind, Policy};
 pub use events::Events;
 pub use import::{Import, PassedOver};
+pub(crate) use text::{SaveRule, is_plain_name};
 
 /// Whether the engine is still being set up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +45,7 @@ pub(crate) enum Phase {
 #[derive(Debug)]
 pub(crate) struct Settings {
     words: [AtomicU64; TABLE.len()],
+    texts: Mutex<[String; TABLE.len()]>,
 }
 
 impl Default for Settings {
@@ -48,7 +55,11 @@ impl Default for Settings {
             let word = setting.parse(setting.default.as_bytes());
             AtomicU64::new(word.expect("every declared default is valid"))
         });
-        Self { words }
+        let texts = Mutex::new(std::array::from_fn(|slot| match TABLE[slot].kind {
+            Kind::Text(_) => TABLE[slot].default.to_owned(),
+            _ => String::new(),
+        }));
+        Self { words, texts }
     }
 }
 
@@ -61,7 +72,10 @@ impl Settings {
     /// A setting's value in a form that [`apply`](Self::apply) accepts; sizes are in bytes.
     pub(crate) fn get(&self, name: &str) -> Result<String> {
         let setting = lookup(name.as_bytes())?;
-        Ok(setting.kind.format(self.load(setting.slot)))
+        Ok(match setting.kind {
+            Kind::Text(_) => self.texts()[setting.slot].clone(),
+            kind => kind.format(self.load(setting.slot)),
+        })
     }
 
     /// Sets all of `pairs` or, on an error, none. The caller serialises calls.
@@ -99,36 +113,67 @@ impl Settings {
         self.words[slot].load(Relaxed)
     }
 
+    fn texts(&self) -> MutexGuard<'_, [String; TABLE.len()]> {
+        self.texts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn commit(&self, staged: &Staged) {
         for (setting, word) in staged.iter() {
             self.words[setting.slot].store(word, Relaxed);
+            if let Kind::Text(_) = setting.kind {
+                self.texts()[setting.slot].clone_from(&staged.texts[setting.slot]);
+            }
         }
     }
 }
 
 /// Values that have been checked and are not yet in force.
-struct Staged([Option<u64>; TABLE.len()]);
+struct Staged {
+    words: [Option<u64>; TABLE.len()],
+    texts: [String; TABLE.len()],
+}
 
 impl Default for Staged {
     fn default() -> Self {
-        Self([None; TABLE.len()])
+        Self {
+            words: [None; TABLE.len()],
+            texts: [const { String::new() }; TABLE.len()],
+        }
     }
 }
 
 impl Staged {
     /// Checks and keeps a value, giving back the one that it replaces.
     fn set(&mut self, setting: &Setting, value: &[u8]) -> Result<Option<u64>> {
-        Ok(self.0[setting.slot].replace(setting.parse(value)?))
+        let word = setting.parse(value)?;
+        if let Kind::Text(_) = setting.kind {
+            self.texts[setting.slot] = String::from_utf8_lossy(value).into_owned();
+        }
+        Ok(self.words[setting.slot].replace(word))
     }
 
     /// Checks and keeps the value on a line. A later line overrides an earlier one.
     fn set_from(&mut self, setting: &Setting, directive: &Directive) -> Result<()> {
+        if let Kind::Text(Text::SaveRules) = setting.kind {
+            return self.add_rules(setting, directive);
+        }
         let value = directive.value().map_err(|error| setting.refusal(error))?;
         self.set(setting, &value).map(drop)
     }
 
+    /// As in Redis, the lines of `save` add up, and an empty one clears those before it.
+    fn add_rules(&mut self, setting: &Setting, directive: &Directive) -> Result<()> {
+        let rules = directive.values().map_err(|error| setting.refusal(error))?;
+        let earlier = std::mem::take(&mut self.texts[setting.slot]);
+        self.set(setting, &rules)?;
+        if !earlier.is_empty() && !rules.is_empty() {
+            self.texts[setting.slot].insert_str(0, &format!("{earlier} "));
+        }
+        Ok(())
+    }
+
     fn iter(&self) -> impl Iterator<Item = (&'static Setting, u64)> {
-        let slots = TABLE.iter().zip(self.0);
+        let slots = TABLE.iter().zip(self.words);
         slots.filter_map(|(setting, word)| Some((setting, word?)))
     }
 }

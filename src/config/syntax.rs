@@ -63,6 +63,20 @@ impl<'a> Directive<'a> {
         )))
     }
 
+    /// All the values after the name, decoded and joined by spaces.
+    pub fn values(&self) -> Result<Vec<u8>> {
+        let (mut words, mut rest) = (Vec::new(), self.rest);
+        while !rest.is_empty() {
+            let (next, after) = word(rest).map_err(Error::invalid)?;
+            words.push(next);
+            rest = after;
+        }
+        match words.len() {
+            0 => self.value(),
+            _ => Ok(words.join(&b' ')),
+        }
+    }
+
     /// The one value after the name, with its quotes decoded.
     pub fn value(&self) -> Result<Vec<u8>> {
         let Self { name, rest } = self;

@@ -6,8 +6,9 @@
 use std::fmt::Display;
 
 use super::syntax::quoted;
-use super::value::{FromWord, Kind};
-use super::{ActiveExpire, ClockKind, Events, Policy, Settings};
+use super::text::Text;
+use super::value::{FromSlot, Kind};
+use super::{ActiveExpire, AppendFsync, ClockKind, Events, Policy, Settings};
 use crate::error::{Error, Result};
 
 /// When a setting may be given a value.
@@ -84,7 +85,7 @@ macro_rules! settings {
             $(#[doc = $doc])+
             #[inline]
             pub(crate) fn $getter(&self) -> $type {
-                FromWord::from_word(self.load(Slot::$getter as usize))
+                FromSlot::from_slot(self, Slot::$getter as usize)
             }
         )+}
     };
@@ -141,6 +142,41 @@ settings! {
 
     /// The classes of event that are sent; none unless `K` or `E` is among the letters.
     notify -> Events: "notify-keyspace-events" = "", Kind::Letters, AnyTime, Take;
+
+    /// The folder of the dump and the log. It must exist.
+    dir -> String: "dir" = ".", Kind::Text(Text::Path), AtStartUp, PassOver;
+    /// The dump that is loaded at start-up and saved in the background. If empty, it is
+    /// `dump.rdb` with a `save` rule, and there is none without.
+    dbfilename -> String: "dbfilename" = "", Kind::Text(Text::NameOrEmpty), AtStartUp, PassOver;
+    /// Saves the dump when, for some pair, that many seconds and changes have passed since the
+    /// last save; and at shutdown. Lines add up.
+    save -> String: "save" = "", Kind::Text(Text::SaveRules), AtStartUp, PassOver;
+    /// Logs every change, and replays the log at start-up.
+    appendonly -> bool: "appendonly" = "no", Kind::YES_NO, AtStartUp, PassOver;
+    /// When the log is synced: before a write returns, once a second, or when the system likes.
+    appendfsync -> AppendFsync:
+        "appendfsync" = "everysec", Kind::Choice(AppendFsync::NAMES), AnyTime, PassOver;
+    /// The log's folder, inside `dir`.
+    appenddirname -> String:
+        "appenddirname" = "appendonlydir", Kind::Text(Text::Name), AtStartUp, PassOver;
+    /// How the names of the log's files start.
+    appendfilename -> String:
+        "appendfilename" = "appendonly.aof", Kind::Text(Text::Name), AtStartUp, PassOver;
+    /// With `no`, a log whose tail is cut off is an error rather than trimmed.
+    aof_load_truncated -> bool: "aof-load-truncated" = "yes", Kind::YES_NO, AtStartUp, PassOver;
+    /// Rewrites the log once it has grown by this percentage; 0 means never.
+    rewrite_percentage -> u64:
+        "auto-aof-rewrite-percentage" = "100", Kind::Integer(0, INT_MAX), AnyTime, PassOver;
+    /// Growth does not start a rewrite of a log smaller than this.
+    rewrite_min_size -> u64: "auto-aof-rewrite-min-size" = "64mb", Kind::Size, AnyTime, PassOver;
+    /// Bytes of changed keys that may wait for each new change stream. 0 means a sixteenth of
+    /// `maxmemory`, at most 64mb.
+    change_stream_limit -> u64: "change-stream-limit" = "0", Kind::Size, AnyTime, PassOver;
+    /// Opens the engine as a replica, until it is promoted.
+    start_as_replica -> bool: "start-as-replica" = "no", Kind::YES_NO, AtStartUp, PassOver;
+    /// With `no`, a replica holds to `maxmemory` by its own policy.
+    replica_ignores_maxmemory -> bool:
+        "replica-ignore-maxmemory" = "yes", Kind::YES_NO, AnyTime, Take;
 
     /// The number of databases.
     databases -> u64: "databases" = "16", Kind::Integer(1, 4096), AtStartUp, Take;

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::events;
+use super::text::Text;
+use super::{Settings, events};
 
 /// Redis's units: one letter counts in thousands, two in 1024s.
 const UNITS: [(&str, u64); 8] = [
@@ -29,6 +30,8 @@ pub(super) enum Kind {
     Choice(&'static [&'static str]),
     /// Event letters, stored as one bit each.
     Letters,
+    /// Kept as it was given, beside a word that is always 0.
+    Text(Text),
 }
 
 impl Kind {
@@ -48,6 +51,7 @@ impl Kind {
                 Some(position as u64)
             }
             Self::Letters => events::parse_letters(text),
+            Self::Text(kind) => kind.accepts(text).then_some(0),
         }
     }
 
@@ -57,6 +61,7 @@ impl Kind {
             Self::Size | Self::Integer(..) | Self::Clamped { .. } => word.to_string(),
             Self::Choice(names) => names[word as usize].to_owned(),
             Self::Letters => events::format_letters(word),
+            Self::Text(_) => String::new(),
         }
     }
 }
@@ -74,11 +79,30 @@ impl fmt::Display for Kind {
             }
             Self::Choice(names) => f.write_str(&names.join(", ")),
             Self::Letters => write!(f, "any of the letters {}", events::ALLOWED),
+            Self::Text(kind) => f.write_str(kind.describe()),
         }
     }
 }
 
 /// The type that a getter gives.
+pub(super) trait FromSlot {
+    fn from_slot(settings: &Settings, slot: usize) -> Self;
+}
+
+impl FromSlot for String {
+    fn from_slot(settings: &Settings, slot: usize) -> Self {
+        settings.texts()[slot].clone()
+    }
+}
+
+impl<T: FromWord> FromSlot for T {
+    #[inline]
+    fn from_slot(settings: &Settings, slot: usize) -> Self {
+        Self::from_word(settings.load(slot))
+    }
+}
+
+/// A type whose values fit in a word.
 pub(super) trait FromWord {
     fn from_word(word: u64) -> Self;
 }

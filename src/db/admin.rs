@@ -65,6 +65,7 @@ impl Db {
     ) -> Result<()> {
         self.check()?;
         let (world, reclaimer) = (&self.core.world, &self.core.world.reclaimer);
+        world.changes.admit()?;
         let seat = world.seat();
         let lazy =
             mode == Flush::Async || (mode == Flush::Configured && world.settings.lazy_user_flush());
@@ -90,7 +91,7 @@ impl Db {
                 .pin
                 .free_later(doomed, if lazy { keys } else { 0 }, bytes);
         }
-        Ok(())
+        self.after_write()
     }
 
     /// CONFIG SET of one setting.

@@ -109,6 +109,7 @@ const LOADS: Intent = Intent {
     timed: false,
     reads: false,
     loads: true,
+    restores: false,
 };
 
 impl Turn<'_> {

@@ -5,7 +5,9 @@ mod builder;
 mod glob;
 mod load;
 mod objects;
+mod persistence;
 mod read;
+mod replication;
 mod scan;
 mod strings;
 mod subscribe;
@@ -19,6 +21,7 @@ use std::sync::Arc;
 pub use admin::Flush;
 pub use builder::Builder;
 pub use load::{LoadError, LoadOptions};
+pub use replication::{ChangeStream, Replica};
 pub use scan::{Scan, ScanOptions};
 pub use strings::SetOptions;
 pub use subscribe::{Filter, Subscription};
@@ -42,7 +45,8 @@ struct Owner {
 /// when its last handle is dropped.
 ///
 /// Keys and values are any bytes, up to [`MAX_KEY_LEN`] and [`MAX_VALUE_LEN`]. Each command
-/// on one key is atomic, takes no lock and waits for no other thread.
+/// on one key is atomic, takes no lock and waits for no other thread. Only with
+/// `appendonly yes` may a write wait, for the log.
 ///
 /// After [`shutdown`](Self::shutdown), and in a forked child, calls that can fail say so and
 /// the others find no keys; [`check`](Self::check) tells that from an empty database.
@@ -129,8 +133,9 @@ impl Db {
         self.core.check()
     }
 
-    /// Stops the engine now, for all its handles: drops every key, ends the subscriptions,
-    /// runs the destructors of host objects and joins the threads.
+    /// Stops the engine now, for all its handles: syncs the log, saves if there is a `save` rule,
+    /// drops every key, ends the subscriptions, runs the destructors of host objects and joins
+    /// the threads. It says if the log or the save failed, and stops all the same.
     pub fn shutdown(&self) -> Result<()> {
         self.owner.engine.stop()
     }
@@ -162,7 +167,21 @@ impl Db {
     ) -> Result<R> {
         self.check()?;
         check_len("key", key.len(), MAX_KEY_LEN)?;
-        write::write(&self.core.world, &self.keyspace, key, intent, command)
+        let result = write::write(&self.core.world, &self.keyspace, key, intent, command)?;
+        self.after_write().map(|()| result)
+    }
+
+    /// Waits for the log, if the settings ask for that.
+    #[inline(always)]
+    fn after_write(&self) -> Result<()> {
+        let Core {
+            persistence, world, ..
+        } = &*self.core;
+        if persistence.has_files() {
+            persistence.after_write(world)
+        } else {
+            Ok(())
+        }
     }
 }
 

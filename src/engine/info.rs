@@ -22,6 +22,10 @@ enum Kind {
     Gauge,
     /// A gauge held in hundredths. `stat` gives the whole part.
     Hundredths,
+    /// 0 or 1, which INFO shows as `ok` or `err`.
+    Failed,
+    /// 0 or 1, which INFO shows as `master` or `slave`.
+    Role,
 }
 
 struct Field {
@@ -79,6 +83,48 @@ fields! {
         Counter lazyfreed_objects "Values that were freed lazily."
             |_, cx| ledgers(cx, |l| &l.lazy_freed);
     }
+    "Persistence" {
+        Gauge rdb_changes_since_last_save "Changes since the last background save, or since start-up."
+            |core, cx| cx.world.total(Counter::Changes).saturating_sub(core.persistence.status().changes_saved);
+        Gauge rdb_bgsave_in_progress "1 from the request for a background save to its end."
+            |core, _| core.persistence.status().save.is_in_progress().into();
+        Gauge rdb_last_save_time "When the last one succeeded, or start-up, in Unix seconds."
+            |core, _| core.persistence.status().saved_at;
+        Failed rdb_last_bgsave_status "`ok` (0), or `err` (1) if the last one failed."
+            |core, _| core.persistence.status().save.has_failed().into();
+        Counter rdb_saves "Background saves that succeeded."
+            |core, _| core.persistence.status().save.completed;
+        Gauge rdb_last_save_objects_skipped "Host objects that the last of them left out."
+            |core, _| core.persistence.status().saved.skipped_objects;
+        Gauge rdb_last_load_keys_loaded "Keys stored by the last load of a dump."
+            |core, _| core.persistence.status().loaded.keys;
+        Gauge rdb_last_load_keys_expired "Expired keys that it left out."
+            |core, _| core.persistence.status().loaded.expired;
+        Gauge aof_enabled "1 with `appendonly yes`."
+            |core, _| core.persistence.log().is_some().into();
+        Failed aof_last_write_status "`ok` (0), or `err` (1) while the log fails and writes are refused."
+            |_, cx| cx.world.changes.has_log_failed().into();
+        Gauge aof_rewrite_in_progress "1 from the request for a rewrite to its end."
+            |core, _| core.persistence.status().rewrite.is_in_progress().into();
+        Failed aof_last_bgrewrite_status "`ok` (0), or `err` (1) if the last one failed."
+            |core, _| core.persistence.status().rewrite.has_failed().into();
+        Counter aof_rewrites "Rewrites that succeeded."
+            |core, _| core.persistence.status().rewrite.completed;
+        Gauge aof_current_size "Bytes in the log's files."
+            |core, _| core.persistence.log().map_or(0, |log| log.figures.size.load(Relaxed));
+        Gauge aof_base_size "Bytes of the last rewrite's snapshot, or of the log at start-up."
+            |core, _| core.persistence.log().map_or(0, |log| log.figures.base_size.load(Relaxed));
+        Counter aof_syncs "Syncs of the log."
+            |core, _| core.persistence.log().map_or(0, |log| log.figures.syncs.load(Relaxed));
+        Gauge aof_truncated_bytes "Bytes of a cut-off tail that start-up dropped."
+            |core, _| core.persistence.status().truncated_bytes;
+    }
+    "Replication" {
+        Role role "`master` (0) for a primary, `slave` (1) for a replica, as Redis spells them."
+            |_, cx| cx.world.changes.is_replica().into();
+        Gauge change_streams "Open change streams."
+            |core, cx| (cx.world.changes.queues(&cx.pin).len() - usize::from(core.persistence.log().is_some())) as u64;
+    }
     "Stats" {
         Counter keyspace_hits "Reads that found their key."
             |_, cx| cx.world.total(Counter::Hits);
@@ -120,12 +166,19 @@ fn sum(cx: &Cx<'_>, part: impl Fn(&Store) -> i64) -> u64 {
 }
 
 fn queued(cx: &Cx<'_>) -> u64 {
-    cx.world
+    let events = cx
+        .world
         .hub
         .queues(&cx.pin)
         .iter()
-        .map(|queue| queue.bytes() as u64)
-        .sum()
+        .map(|queue| queue.bytes());
+    let changes = cx
+        .world
+        .changes
+        .queues(&cx.pin)
+        .iter()
+        .map(|queue| queue.bytes());
+    events.chain(changes).sum::<usize>() as u64
 }
 
 fn ledgers(cx: &Cx<'_>, count: fn(&Ledger) -> &AtomicU64) -> u64 {
@@ -177,9 +230,11 @@ fn databases(cx: &Cx<'_>) -> Vec<(u32, [u64; 3])> {
 }
 
 impl Field {
-    fn text(&self, core: &Core, cx: &Cx<'_>) -> String {
+    fn text(&self, core: &Core, cx: &Cx<'_>, words: bool) -> String {
         match (self.kind, (self.read)(core, cx)) {
             (Kind::Hundredths, value) => format!("{}.{:02}", value / 100, value % 100),
+            (Kind::Failed, value) if words => ["ok", "err"][value as usize].into(),
+            (Kind::Role, value) if words => ["master", "slave"][value as usize].into(),
             (_, value) => value.to_string(),
         }
     }
@@ -218,7 +273,7 @@ pub(crate) fn text(core: &Core) -> String {
                 _ => Ok(()),
             };
             for field in fields {
-                _ = write!(out, "{}:{}\r\n", field.name, field.text(core, cx));
+                _ = write!(out, "{}:{}\r\n", field.name, field.text(core, cx, true));
             }
             out += "\r\n";
         }
@@ -260,9 +315,9 @@ pub(crate) fn prometheus(core: &Core) -> String {
         for field in FIELDS {
             let (suffix, kind) = match field.kind {
                 Kind::Counter => ("_total", "counter"),
-                Kind::Gauge | Kind::Hundredths => ("", "gauge"),
+                Kind::Gauge | Kind::Hundredths | Kind::Failed | Kind::Role => ("", "gauge"),
             };
-            let sample = vec![(String::new(), field.text(core, cx))];
+            let sample = vec![(String::new(), field.text(core, cx, false))];
             family(
                 &format!("{}{suffix}", field.name),
                 kind,

@@ -1,6 +1,7 @@
 //! An engine's life: starting its threads, changing its settings, and stopping.
 
 mod chores;
+mod files;
 mod freeing;
 pub(crate) mod info;
 mod log;
@@ -9,13 +10,14 @@ mod probe;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rand::TryRng;
 use rand::rngs::SysRng;
 
+pub(crate) use crate::sync::lock;
 pub use log::LogLevel;
 pub(crate) use log::{Log, LogCallback};
 
@@ -25,6 +27,7 @@ use crate::events::Queue;
 use crate::expire::Figures;
 use crate::keyspace::World;
 use crate::os::{self, Process, ThreadId};
+use crate::persist::Persistence;
 use crate::rank::{self, Order};
 use crate::sync::{Acquire, AtomicBool, Relaxed, Release, slice_end};
 use chores::Chores;
@@ -35,14 +38,10 @@ const SLICE: Duration = Duration::from_millis(1);
 /// The pause after a panic, so that one that repeats cannot take a core.
 const PANIC_PAUSE: Duration = Duration::from_millis(10);
 
-/// For the locks of administration and background work, which no read or write takes.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// What the handles and the background threads share.
 pub(crate) struct Core {
     pub(crate) world: World,
+    pub(crate) persistence: Persistence,
     process: Process,
     stopped: AtomicBool,
     /// Makes changes of settings and of subscribers take turns.
@@ -97,8 +96,7 @@ impl Core {
         let (world, _turn) = (&self.world, lock(&self.admin));
         let notify_before = world.settings.notify();
         world.settings.apply(pairs, Phase::Running)?;
-        world.budget.set_limit(world.settings.maxmemory());
-        world.budget.recall(world.leases());
+        world.apply_limit();
         world.enter(|cx| {
             if world.settings.notify() != notify_before {
                 world
@@ -111,9 +109,14 @@ impl Core {
             }
             cx.stores().for_each(|store| cx.recount(store));
         });
-        self.debt.review();
-        world.chores.notify();
+        self.review_limit();
         Ok(())
+    }
+
+    /// Has the background look at the limit, after a change to it or to what is set aside.
+    pub(crate) fn review_limit(&self) {
+        self.debt.review();
+        self.world.chores.notify();
     }
 
     /// Adds or removes subscribers.
@@ -129,8 +132,7 @@ impl Core {
                 .hub
                 .edit(&cx.pin, &world.budget, world.settings.notify(), edit)
         });
-        self.debt.review();
-        world.chores.notify();
+        self.review_limit();
         outcome
     }
 
@@ -168,6 +170,7 @@ impl Core {
             chores.run(self, until),
             freeing.run(self, until),
             freeing.trim(self),
+            self.tick_files(until),
         ];
         Ok(waits.into_iter().flatten().fold(period, Duration::min))
     }
@@ -189,8 +192,8 @@ impl Core {
 /// The owner of the threads. Dropping it stops them.
 pub(crate) struct Engine {
     pub(crate) core: Arc<Core>,
-    /// The thread that expires, and the one that frees.
-    threads: Mutex<[Option<JoinHandle<()>>; 2]>,
+    /// The threads that expire, free, log and save.
+    threads: Mutex<[Option<JoinHandle<()>>; 4]>,
 }
 
 impl Engine {
@@ -211,6 +214,7 @@ impl Engine {
             core: Arc::new(Core {
                 world: World::new(settings, [seed()?, seed()?, seed()?], cores),
                 process: Process::current().map_err(|e| Error::io("cannot watch for fork", e))?,
+                persistence: Persistence::default(),
                 stopped: AtomicBool::new(false),
                 admin: Mutex::default(),
                 ticking: Mutex::default(),
@@ -221,11 +225,19 @@ impl Engine {
             }),
             threads: Mutex::default(),
         };
-        let world = &engine.core.world;
+        let (world, persistence) = (&engine.core.world, &engine.core.persistence);
         world.select(0);
+        persistence.start(world)?;
+        engine.core.report();
         if world.settings.background_threads() {
             engine.spawn(0, "wane-expire", Core::run_chores)?;
             engine.spawn(1, "wane-free", freeing::run_thread)?;
+            if persistence.log().is_some() {
+                engine.spawn(2, "wane-log", Core::run_log)?;
+            }
+            if persistence.has_files() {
+                engine.spawn(3, "wane-save", Core::run_saves)?;
+            }
         }
         Ok(engine)
     }
@@ -238,12 +250,14 @@ impl Engine {
         Ok(())
     }
 
-    /// Empties the engine, runs every destructor that is due and joins the threads.
+    /// Finishes the files, empties the engine, runs every destructor that is due and joins the
+    /// threads. It stops even if the files fail.
     pub(crate) fn stop(&self) -> Result<()> {
         let (core, world) = (&*self.core, &self.core.world);
         core.check_process()?;
         let turn = lock(&core.admin);
         core.check()?;
+        let closed = core.persistence.close(world);
         // The free thread drains once it sees the flag, so the data is queued for it first.
         let queues = world.enter(|cx| {
             for keyspace in world.keyspaces() {
@@ -266,7 +280,10 @@ impl Engine {
             .flatten()
             .filter(others)
             .for_each(|thread| drop(thread.join()));
-        Ok(())
+        closed.inspect_err(|error| {
+            core.log
+                .write(LogLevel::Error, format_args!("at shutdown: {error}"))
+        })
     }
 }
 

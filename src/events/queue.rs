@@ -4,7 +4,7 @@
 //! A receiver that finds nothing silences it, clears `rung` and looks once more, so an event
 //! that came in between is never left without a ring.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::task::Waker;
 
 use super::{Event, EventKind};
@@ -13,7 +13,7 @@ use crate::entry::{Draft, OwnedEntry, Status};
 use crate::heap::Block;
 use crate::os::Bell;
 use crate::reclaim::{Stack, Taken};
-use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Relaxed, Release, Signal};
+use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Relaxed, Release, Signal, lock};
 
 /// Wakers of cancelled receives stay until the next event; past this many, all are woken.
 const MOST_WAKERS: usize = 1024;
@@ -46,10 +46,6 @@ pub(crate) struct Queue {
     /// Only receivers and the background take these two locks.
     taken: Mutex<Taken<Event>>,
     tasks: Mutex<Vec<Waker>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn weight(draft: Draft<'_>) -> usize {

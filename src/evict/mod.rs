@@ -147,7 +147,7 @@ pub(crate) fn pay_debt(world: &World, limit: Duration) -> bool {
 fn remove_stale(cx: &Cx<'_>) -> bool {
     // The cursor may be in mid-pass, so a whole pass ends at the second wrap.
     (0..2).any(|_| {
-        cx.now.is_past(cx.world.earliest()) && {
+        cx.now.is_past(cx.world.earliest()) && !cx.world.changes.is_replica() && {
             let mut cursor = cx.scratch.sweep.get();
             let leaves = if cx.world.hub.is_holding(&cx.pin) {
                 4
@@ -222,10 +222,10 @@ fn evict_one(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Option<i64> {
     })
 }
 
-/// A stale victim counts as expired.
+/// A stale victim counts as expired, except on a replica.
 #[inline]
 fn take(cx: &Cx<'_>, store: &Store, found: Found<'_>, order: Order) -> Expiry {
-    if cx.is_stale(found.entry) {
+    if cx.is_stale(found.entry) && !cx.world.changes.is_replica() {
         return cx.expire(store, found);
     }
     let Ok(bytes) = cx.remove(store, found, Removal::Evicted) else {

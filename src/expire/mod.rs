@@ -21,6 +21,14 @@ const CHECK_EVERY: u32 = 32;
 /// The sweeper counts as behind when a key is this many milliseconds overdue.
 const PATIENCE: u64 = 10;
 
+/// A replica leaves its stale keys to the primary.
+fn strategy(world: &World) -> ActiveExpire {
+    match world.changes.is_replica() {
+        true => ActiveExpire::Lazy,
+        false => world.settings.active_expire(),
+    }
+}
+
 /// Expires `found`, on a pass through the table, if it is stale.
 fn expire_if_stale(cx: &Cx<'_>, store: &Store, found: Found<'_>, swept: &mut Swept) {
     swept.seen += 1;
@@ -52,7 +60,7 @@ pub(crate) fn keep_up(cx: &Cx<'_>) {
 #[cold]
 fn help_if_behind(cx: &Cx<'_>) {
     let world = cx.world;
-    let expected = match world.settings.active_expire() {
+    let expected = match strategy(world) {
         ActiveExpire::Lazy => false,
         ActiveExpire::Sampled => world.expiry_behind.load(Relaxed),
         ActiveExpire::Precise => true,
@@ -83,7 +91,7 @@ impl Expirer {
         figures: &Figures,
         until: Instant,
     ) -> Option<Duration> {
-        match world.settings.active_expire() {
+        match strategy(world) {
             ActiveExpire::Lazy => None,
             ActiveExpire::Sampled => Some(self.sampled.run(world, figures, until)),
             ActiveExpire::Precise => self.precise.run(world, figures, until),

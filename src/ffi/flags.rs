@@ -41,6 +41,8 @@ pub const WANE_ALL_DATABASES: u32 = 1 << 14;
 pub const WANE_LOSSLESS: u32 = 1 << 15;
 /// Subscribe to the classes that `notify-keyspace-events` names, now and after any change.
 pub const WANE_CONFIGURED: u32 = 1 << 16;
+/// A load passes over keys that are not strings, and counts them.
+pub const WANE_SKIP_OTHER_TYPES: u32 = 1 << 17;
 /// With EX or PX, WANE_JITTER(percent) lengthens the time by a random share of up to
 /// `percent`, 0 to 100, in place of the setting `ttl-jitter`. It evaluates `percent` twice.
 /// #define WANE_JITTER(percent) \

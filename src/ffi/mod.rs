@@ -46,5 +46,9 @@ mod info;
 
 mod clock;
 
+mod persistence;
+
+mod replication;
+
 #[cfg(all(test, not(loom)))]
 mod tests;

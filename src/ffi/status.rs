@@ -39,6 +39,8 @@ pub const WANE_ERR_INTERNAL: i32 = -9;
 pub const WANE_ERR_NOT_INTEGER: i32 = -10;
 /// The key holds a host object where bytes are needed, or not the object that was asked for.
 pub const WANE_ERR_WRONG_TYPE: i32 = -11;
+/// A change stream dropped changes because they were not read in time. Open a new one.
+pub const WANE_ERR_FELL_BEHIND: i32 = -12;
 
 pub(super) fn of_error(kind: ErrorKind) -> wane_status {
     match kind {
@@ -52,6 +54,7 @@ pub(super) fn of_error(kind: ErrorKind) -> wane_status {
         ErrorKind::NotAnInteger => WANE_ERR_NOT_INTEGER,
         ErrorKind::WrongType => WANE_ERR_WRONG_TYPE,
         ErrorKind::TimedOut => WANE_TIMED_OUT,
+        ErrorKind::FellBehind => WANE_ERR_FELL_BEHIND,
     }
 }
 
@@ -119,6 +122,7 @@ pub extern "C" fn wane_status_name(status: wane_status) -> *const c_char {
         WANE_ERR_INTERNAL => c"WANE_ERR_INTERNAL",
         WANE_ERR_NOT_INTEGER => c"WANE_ERR_NOT_INTEGER",
         WANE_ERR_WRONG_TYPE => c"WANE_ERR_WRONG_TYPE",
+        WANE_ERR_FELL_BEHIND => c"WANE_ERR_FELL_BEHIND",
         _ => c"unknown",
     };
     name.as_ptr()

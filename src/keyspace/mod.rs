@@ -61,6 +61,25 @@ impl Cx<'_> {
         }
     }
 
+    /// Finds `key` for a dump, a log or a primary. On a replica, those see a stale key as live.
+    pub(crate) fn lookup_to_restore<'g>(
+        &'g self,
+        store: &'g Store,
+        hash: Hash,
+        key: &[u8],
+    ) -> Lookup<'g> {
+        match self
+            .world
+            .changes
+            .is_replica()
+            .then(|| store.table.find(&self.pin, hash, key))
+        {
+            Some(Some(found)) if !found.entry.is_placeholder() => Lookup::Live(found),
+            Some(None) => Lookup::Absent,
+            _ => self.lookup(store, hash, key),
+        }
+    }
+
     #[cold]
     fn lookup_slowly<'g>(&'g self, store: &'g Store, hash: Hash, key: &[u8]) -> Lookup<'g> {
         loop {
@@ -94,9 +113,11 @@ impl Cx<'_> {
         found.word.is_hidden() || self.is_stale(found.entry)
     }
 
-    /// Removes a stale key, unless its event has to wait.
+    /// Removes a stale key, unless that is the primary's to do or its event has to wait.
     pub(crate) fn expire(&self, store: &Store, found: Found<'_>) -> Expiry {
-        if (self.world.hub).holds_expiry(&self.pin, store.database, found.entry.key()) {
+        if self.world.changes.is_replica()
+            || (self.world.hub).holds_expiry(&self.pin, store.database, found.entry.key())
+        {
             return Expiry::Held;
         }
         match self.remove(store, found, Removal::Expired) {
@@ -184,6 +205,7 @@ impl Cx<'_> {
 
     #[inline]
     fn arrive(&self, store: &Store, draft: Draft<'_>) {
+        self.changed(store, Some(draft.key));
         self.world
             .recency
             .count_insertion(&self.scratch.tick_progress);
@@ -241,6 +263,9 @@ impl Cx<'_> {
                 Route::Lazy,
             ),
         };
+        if weight != Weight::NONE {
+            self.changed(store, Some(old.key));
+        }
         if let Some(kind) = event {
             self.emit(store, kind, old);
         }

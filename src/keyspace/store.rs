@@ -70,6 +70,8 @@ impl Weight {
 pub(crate) struct Store {
     pub(crate) table: Table,
     pub(crate) database: u32,
+    /// Differs from that of every store which the database had before.
+    pub(crate) generation: u64,
     stripes: Box<[Stripe]>,
     /// About how many keys there are without a deadline, and with one.
     estimate: [AtomicI64; 2],
@@ -97,6 +99,7 @@ impl Store {
         Self {
             table: Table::new(hasher, account),
             database,
+            generation: 0,
             stripes,
             estimate: Default::default(),
             tolerance: AtomicI64::new(1),

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_utils::CachePadded;
 use rand::rngs::SmallRng;
@@ -10,13 +10,14 @@ use rand::{Rng, SeedableRng};
 
 use super::Store;
 use crate::budget::{Account, Budget, Lease};
+use crate::changes::Changes;
 use crate::clock::{Clock, Deadline, Now};
 use crate::config::{Policy, Settings};
 use crate::events::Hub;
 use crate::rank::{self, Model, Moment, Notes, Order, Pool, Recency};
 use crate::reclaim::{self, Doomed, EpochCell, Pin, Reclaimer, Retirer, Roster};
 use crate::stats::{Counter, Counters, Histogram};
-use crate::sync::{AtomicU64, Relaxed, SeqCst, Signal};
+use crate::sync::{AtomicU64, Relaxed, SeqCst, Signal, lock};
 use crate::table::{Among, Bound, KeyHasher, Position};
 
 /// The part of a seat that other threads read.
@@ -61,6 +62,11 @@ pub(crate) struct World {
     own: Account,
     pub(crate) reclaimer: Arc<Reclaimer>,
     pub(crate) hub: Hub,
+    pub(crate) changes: Changes,
+    /// Loads during which `maxmemory` does not apply. Held while the budget's limit is set.
+    lifts: Mutex<usize>,
+    /// Numbers the stores that flushes make. Relaxed: only uniqueness matters.
+    flushes: std::sync::atomic::AtomicU64,
     pub(crate) model: EpochCell<Option<Model>>,
     /// A thread is making a new `model`. Relaxed: it only elects that thread.
     pub(crate) remodelling: AtomicBool,
@@ -91,6 +97,9 @@ impl World {
             budget,
             reclaimer: Arc::default(),
             hub: Hub::new(),
+            changes: Changes::new(),
+            lifts: Mutex::default(),
+            flushes: Default::default(),
             model: EpochCell::new(None),
             remodelling: AtomicBool::new(false),
             expiry_behind: AtomicBool::new(false),
@@ -119,6 +128,44 @@ impl World {
 
     pub(crate) fn charge_own(&self, bytes: usize) {
         self.own.charge(bytes as i64);
+    }
+
+    /// The limit that applies outside a load; zero for none.
+    pub(crate) fn limit(&self) -> u64 {
+        let ignored = self.changes.is_replica() && self.settings.replica_ignores_maxmemory();
+        if ignored {
+            0
+        } else {
+            self.settings.maxmemory()
+        }
+    }
+
+    /// Brings the budget in line with the settings and the role.
+    pub(crate) fn apply_limit(&self) {
+        let lifts = lock(&self.lifts);
+        self.budget
+            .set_limit(if *lifts > 0 { 0 } else { self.limit() });
+        self.budget.recall(self.leases());
+        self.chores.notify();
+    }
+
+    /// Suspends `maxmemory` until the result is dropped.
+    pub(crate) fn lift_limit(&self) -> impl Drop {
+        struct Lift<'a>(&'a World);
+        impl Drop for Lift<'_> {
+            fn drop(&mut self) {
+                *lock(&self.0.lifts) -= 1;
+                self.0.apply_limit();
+            }
+        }
+        *lock(&self.lifts) += 1;
+        self.apply_limit();
+        Lift(self)
+    }
+
+    pub(crate) fn set_replica(&self, replica: bool) {
+        self.changes.set_replica(replica);
+        self.apply_limit();
     }
 
     fn new_store(&self, database: u32) -> Store {
@@ -269,6 +316,13 @@ impl Cx<'_> {
         self.world.budget.release(&self.worker.lease, bytes);
     }
 
+    /// Follows the swap that changed `key`, or with `None` flushed the database.
+    #[inline(always)]
+    pub(super) fn changed(&self, store: &Store, key: Option<&[u8]>) {
+        self.world.changes.record(&self.pin, store.database, key);
+        self.count(Counter::Changes);
+    }
+
     /// Raises the root of the index to the earliest of all shards.
     pub(crate) fn correct_earliest(&self) {
         let earliest = |store: &Store| store.table.earliest(&self.pin).0;
@@ -304,8 +358,10 @@ impl Cx<'_> {
 
     /// Empties a database in one step. Returns its old contents, with their keys and bytes.
     pub(crate) fn flush(&self, keyspace: &Keyspace) -> (Doomed, u64, u64) {
-        let empty = self.world.new_store(keyspace.load(&self.pin).database);
+        let mut empty = self.world.new_store(keyspace.load(&self.pin).database);
+        empty.generation = self.world.flushes.fetch_add(1, Relaxed) + 1;
         let (old, doomed) = keyspace.replace(empty, &self.pin);
+        self.changed(old, None);
         let amount = old.write_off();
         (
             doomed,

@@ -88,6 +88,17 @@ impl Access {
         Self(NEW_FREQUENCY.into()).used(now)
     }
 
+    /// As a dump recorded it under LRU. Half of the stamp's range, 97 days, is the most.
+    pub(crate) fn idle_for(seconds: u64, now: Moment) -> Self {
+        let second = now.second.wrapping_sub(seconds.min(STAMP_MASK / 2));
+        Self::new(Moment { second, ..now })
+    }
+
+    /// As a dump recorded it under LFU.
+    pub(crate) fn counting(frequency: u8, now: Moment) -> Self {
+        Self::new(now).with(FREQUENCY_MASK, frequency.into())
+    }
+
     #[inline]
     fn with(self, mask: u64, bits: u64) -> Self {
         Self(self.0 & !mask | bits & mask)

@@ -4,5 +4,6 @@
 mod header;
 mod linearizability;
 mod panics;
+mod persist;
 mod stress;
 mod support;

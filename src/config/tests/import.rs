@@ -93,7 +93,7 @@ fn real_directives_with_similar_names_are_passed_over() {
         "maxmemory-clients",
         "dynamic-hz",
         "replica-lazy-flush",
-        "replica-ignore-maxmemory",
+        "replica-ignore-disk-write-errors",
         "activedefrag",
         "search.timeout",
     ];

@@ -91,3 +91,23 @@ fn an_unknown_line_does_not_leak_its_value() {
         assert!(!message.contains("s3cret"), "{message}");
     }
 }
+
+#[test]
+fn save_lines_add_up_until_an_empty_one() {
+    let settings = Settings::default();
+    let text = "save 1 1\nsave \"\"\nSAVE 3600\t1  300 100\r\nsave \"60 9\"\ndir '/my data'";
+    settings.apply_text(text).unwrap();
+    assert_eq!(settings.save(), "3600 1 300 100 60 9");
+    assert_eq!(settings.get("dir").unwrap(), "/my data");
+    for line in [
+        "save",
+        "save 60",
+        "save 0 1",
+        "save 60 -1",
+        "dbfilename a/b",
+        "appenddirname ..",
+    ] {
+        let name = line.split(' ').next().unwrap();
+        refused(settings.apply_text(line), &["line 1: ", name, "allowed: "]);
+    }
+}

@@ -1,0 +1,77 @@
+//! The background's work on the log and the dump, on two threads or in `tick`.
+
+use std::time::{Duration, Instant};
+
+use super::{Core, LogLevel, PANIC_PAUSE, SLICE};
+use crate::persist::Report;
+
+/// How long changes gather before the log's thread writes them. It keeps its wake-ups rare.
+const LINGER: Duration = Duration::from_millis(2);
+
+impl Core {
+    /// Passes persistence's messages to the host.
+    pub(super) fn report(&self) {
+        for report in self.persistence.reports.take_all() {
+            let (level, message) = match report {
+                Report::Failure(message) => (LogLevel::Error, message),
+                Report::Warning(message) => (LogLevel::Warning, message),
+                Report::Notice(message) => (LogLevel::Notice, message),
+            };
+            self.log.write(level, format_args!("{message}"));
+        }
+    }
+
+    pub(super) fn tick_files(&self, until: Instant) -> Option<Duration> {
+        let log = self.persistence.log().and_then(|log| log.tend(&self.world));
+        let jobs = self.persistence.run_jobs(&self.world, until);
+        self.report();
+        log.into_iter().chain(jobs).min()
+    }
+
+    fn is_closed(&self) -> bool {
+        self.world.changes.check_open().is_err()
+    }
+
+    pub(super) fn run_log(&self) {
+        let Some(log) = self.persistence.log() else {
+            return;
+        };
+        while !self.is_closed() {
+            let wait = self
+                .contain("the log", || log.tend(&self.world))
+                .unwrap_or(Some(PANIC_PAUSE));
+            log.queue.rest();
+            self.report();
+            if self.is_closed() {
+                return;
+            }
+            if self.world.changes.has_log_failed() {
+                // The bell would not stop ringing.
+                std::thread::sleep(wait.unwrap_or(LINGER));
+            } else {
+                log.queue.bell.wait(wait);
+                std::thread::sleep(LINGER);
+            }
+        }
+    }
+
+    pub(super) fn run_saves(&self) {
+        let requests = &self.persistence.requests;
+        requests.attach(crate::sync::thread::current());
+        loop {
+            requests.take();
+            if self.is_closed() {
+                return;
+            }
+            let run = || {
+                self.persistence
+                    .run_jobs(&self.world, Instant::now() + SLICE)
+            };
+            let wait = self
+                .contain("a background save", run)
+                .unwrap_or(Some(PANIC_PAUSE));
+            self.report();
+            requests.wait(wait);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Replacing a file so that a crash leaves the old one or the new one, and owning a folder.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::{Error, ErrorKind, Result};
+
+/// A temporary file is named this, a process id and a number.
+const TEMPORARY_PREFIX: &str = "temp-wane-";
+
+/// A long file is synced as it grows, so that the last sync is short and does not hold up the
+/// log's syncs on the same disk.
+const SYNC_EVERY: usize = 32 << 20;
+
+/// For `map_err`: says what could not be done to `path`.
+pub(crate) fn cannot<'a>(verb: &'a str, path: &'a Path) -> impl Fn(io::Error) -> Error + 'a {
+    move |cause| Error::io(format_args!("cannot {verb} {}", path.display()), cause)
+}
+
+/// For `map_err`: puts the file's name before a parser's message.
+pub(crate) fn in_file(path: &Path) -> impl Fn(Error) -> Error + '_ {
+    move |error| Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+pub(crate) fn exists(path: &Path) -> Result<bool> {
+    path.try_exists().map_err(cannot("look for", path))
+}
+
+/// Opens a regular file, and gives its size. A pipe would block, and cannot be read twice.
+pub(crate) fn open(path: &Path) -> Result<(File, u64)> {
+    if !fs::metadata(path).map_err(cannot("open", path))?.is_file() {
+        return Err(cannot("open", path)(not_a_file()));
+    }
+    let file = File::open(path).map_err(cannot("open", path))?;
+    let size = file.metadata().map_err(cannot("open", path))?.len();
+    Ok((file, size))
+}
+
+fn not_a_file() -> io::Error {
+    io::Error::other("it is not a regular file")
+}
+
+/// Makes the creation or renaming of `path` survive a power cut.
+pub(crate) fn sync_folder_of(path: &Path) -> Result<()> {
+    let folder = path
+        .parent()
+        .filter(|parent| *parent != Path::new(""))
+        .unwrap_or(Path::new("."));
+    File::open(folder)
+        .and_then(|folder| folder.sync_all())
+        .map_err(cannot("sync", folder))
+}
+
+/// A temporary file that takes its target's place on `commit`, and is removed otherwise.
+pub(crate) struct Replacement {
+    file: File,
+    temporary: PathBuf,
+    target: PathBuf,
+    unsynced: usize,
+}
+
+impl Replacement {
+    pub fn of(target: &Path) -> Result<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        // Through a link, the file that it points to is the one to replace.
+        let target = fs::canonicalize(target).unwrap_or_else(|_| target.to_owned());
+        let old = fs::metadata(&target).ok();
+        if target.file_name().is_none() || old.as_ref().is_some_and(|old| !old.is_file()) {
+            return Err(cannot("write", &target)(not_a_file()));
+        }
+        let (file, temporary) = loop {
+            // Relaxed: only uniqueness matters.
+            let name = format!(
+                "{TEMPORARY_PREFIX}{}-{}",
+                std::process::id(),
+                NEXT.fetch_add(1, Relaxed)
+            );
+            let temporary = target.with_file_name(name);
+            match File::create_new(&temporary) {
+                Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
+                file => break (file.map_err(cannot("write", &target))?, temporary),
+            }
+        };
+        let new = Self {
+            file,
+            temporary,
+            target,
+            unsynced: 0,
+        };
+        // Tells `remove_leftovers` that its writer is alive. Without it the save merely fails.
+        let _ = new.file.try_lock();
+        if let Some(old) = old {
+            new.file
+                .set_permissions(old.permissions())
+                .map_err(cannot("write", &new.target))?;
+        }
+        Ok(new)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        self.file.sync_all().map_err(cannot("sync", &self.target))?;
+        fs::rename(&self.temporary, &self.target).map_err(cannot("replace", &self.target))?;
+        sync_folder_of(&self.target)
+    }
+}
+
+impl Write for Replacement {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.unsynced >= SYNC_EVERY {
+            self.file.sync_data()?;
+            self.unsynced = 0;
+        }
+        let written = self.file.write(bytes)?;
+        self.unsynced += written;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Replacement {
+    fn drop(&mut self) {
+        // After a commit the name is gone, and no other file ever takes it.
+        let _ = fs::remove_file(&self.temporary);
+    }
+}
+
+/// Removes the files of `folder` whose names `unwanted` picks, and those that a crash left
+/// half written. One that stays only wastes space, so failures are not reported.
+pub(crate) fn remove_leftovers(folder: &Path, unwanted: impl Fn(&str) -> bool) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let abandoned = || open(&entry.path()).is_ok_and(|(file, _)| file.try_lock().is_ok());
+        let goes =
+            |name: &str| unwanted(name) || (name.starts_with(TEMPORARY_PREFIX) && abandoned());
+        if entry.file_name().to_str().is_some_and(goes) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+/// Keeps other engines out of a folder. The system releases it if the process dies.
+pub(crate) struct FolderLock(File);
+
+impl FolderLock {
+    pub fn take(folder: &Path) -> Result<Self> {
+        let file = File::open(folder).map_err(cannot("open", folder))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Self(file)),
+            Err(TryLockError::Error(cause)) => Err(cannot("lock", folder)(cause)),
+            Err(TryLockError::WouldBlock) => {
+                let message = format!("{} is in use by another engine", folder.display());
+                Err(Error::new(ErrorKind::Io, message))
+            }
+        }
+    }
+}
+
+impl Drop for FolderLock {
+    fn drop(&mut self) {
+        // Closing is not enough: a forked child shares the descriptor, and would keep the lock.
+        let _ = self.0.unlock();
+    }
+}

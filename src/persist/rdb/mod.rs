@@ -1,0 +1,59 @@
+//! Redis's dump format, for string keys. Nothing here knows of the engine.
+//!
+//! A file is a nine-byte header, records that each start with an opcode or a type, an end
+//! mark, and a CRC-64 of all that came before.
+
+mod input;
+mod read;
+mod skip;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub(crate) use read::{Item, Reader, has_magic};
+pub(crate) use write::Writer;
+
+use crc::{CRC_64_REDIS, Crc, Table};
+
+/// Sixteen bytes a step: several times the speed of the one-table form, for 32 KiB of tables.
+static CRC: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&CRC_64_REDIS);
+type Checksum = crc::Digest<'static, u64, Table<16>>;
+
+/// The first byte of a record.
+mod opcode {
+    pub const STRING: u8 = 0x00;
+    pub const SLOT_SIZES: u8 = 0xF4;
+    pub const FUNCTION: u8 = 0xF5;
+    pub const IDLE: u8 = 0xF8;
+    pub const FREQUENCY: u8 = 0xF9;
+    pub const METADATA: u8 = 0xFA;
+    pub const SIZE_HINT: u8 = 0xFB;
+    pub const DEADLINE_MS: u8 = 0xFC;
+    pub const DEADLINE_SECONDS: u8 = 0xFD;
+    pub const SELECT: u8 = 0xFE;
+    pub const END: u8 = 0xFF;
+}
+
+/// The first byte of a length that does not fit in fourteen bits.
+const LENGTH_32: u8 = 0x80;
+const LENGTH_64: u8 = 0x81;
+
+/// What a dump says of how a key has been used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Usage {
+    #[default]
+    Unknown,
+    IdleSeconds(u64),
+    Frequency(u8),
+}
+
+/// One string key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Record<'a> {
+    pub db: u32,
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    /// Unix milliseconds.
+    pub deadline: Option<i64>,
+    pub usage: Usage,
+}
