@@ -107,6 +107,17 @@ valgrind: $(C_TESTS) $(CHECKED_LIB)/libwane.a ## Run tests/c under valgrind
 	@LD_LIBRARY_PATH="$(abspath $(CHECKED_LIB))" RUNNER="$(VALGRIND)" \
 		scripts/run-programs.sh $(filter-out $(NOT_UNDER_VALGRIND),$(C_TESTS))
 
+# Real servers, separated as in PATH. Without any, they are installed.
+WITH_SERVERS = servers=$${WANE_SERVERS:-$$(scripts/servers.sh)} && WANE_SERVERS=$$servers
+
+interchange: ## Test dumps, logs and change streams against real Redis and Valkey servers
+	$(WITH_SERVERS) $(CARGO) test --locked --package wane --test it interchange
+
+bench-persistence: ## Time saving, loading and logging beside those servers; ARGS=KEYS sets the size
+	$(WITH_SERVERS) $(CARGO) bench --locked --package wane --bench persistence -- $(ARGS)
+
+.PHONY: interchange bench-persistence
+
 loom: ## Model-check the lock-free protocols
 	RUSTFLAGS="--cfg loom --cfg crossbeam_loom" \
 		$(CARGO) test --locked --package wane --lib --no-default-features --profile loom models
