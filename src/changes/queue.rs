@@ -159,9 +159,4 @@ impl Queue {
             self.ring();
         }
     }
-
-    #[cfg(loom)]
-    pub(crate) fn is_rung(&self) -> bool {
-        self.rung.load(Relaxed)
-    }
 }
