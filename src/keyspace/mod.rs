@@ -136,9 +136,11 @@ impl Cx<'_> {
         why: Removal,
     ) -> Result<i64, Conflict> {
         let unlinked = store.table.remove(found)?;
-        let weight = self.depart(store, unlinked, why, Payload::Placeholder);
-        self.tally(store, weight, -1);
-        Ok(weight.bytes)
+        // Before the event, so that whoever receives it finds the key uncounted.
+        self.tally(store, Weight::of(unlinked.entry().contents()), -1);
+        Ok(self
+            .depart(store, unlinked, why, Payload::Placeholder)
+            .bytes)
     }
 
     /// Puts `draft` in the place of `old`. The caller has reserved the growth, and releases
