@@ -133,8 +133,13 @@ pub(crate) fn pay_debt(world: &World, limit: Duration) -> bool {
                     .map(|gain| budget.charge(-gain))
                     .is_some())
     };
+    // After a deep cut, the emptying tables are much of the debt. Keys must not pay for them.
+    let shrink = |cx: &Cx<'_>| {
+        let shrinks = |s: &Store| s.table.shrink_some(&cx.pin, s.estimate(Among::AllKeys));
+        budget.is_over_limit() && cx.stores().any(shrinks)
+    };
     let mut start = None;
-    while world.enter(|cx| (0..VICTIMS_PER_CHECK).all(|_| pay_one(cx))) {
+    while world.enter(|cx| shrink(cx) || (0..VICTIMS_PER_CHECK).all(|_| pay_one(cx))) {
         if start.get_or_insert_with(Instant::now).elapsed() >= limit {
             return true;
         }

@@ -232,6 +232,21 @@ impl Table {
         Position::shards().any(|position| self.shard(pin, position).wanted(keys).is_some())
     }
 
+    /// Does a bounded piece of halving, and says whether that got any further.
+    pub(crate) fn shrink_some(&self, pin: &Pin<'_>, keys: usize) -> bool {
+        Position::shards().any(|at| {
+            let old = self.shard(pin, at);
+            let halves = old.wanted(keys).is_some_and(|(len, _)| len < old.len());
+            // Relaxed: it only says whether to go on.
+            let moved = old.moved.load(Relaxed);
+            if halves {
+                self.start_if_wanted(pin, at, keys);
+                self.help_resize(pin, at, 256);
+            }
+            halves && old.moved.load(Relaxed) > moved
+        })
+    }
+
     /// Does a bounded piece of resizing, and says whether there was any to do. It finishes
     /// the resizes under way before it starts one.
     pub(crate) fn resize_some(&self, pin: &Pin<'_>, keys: usize) -> bool {
