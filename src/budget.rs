@@ -61,6 +61,11 @@ impl Budget {
         self.limit.store(limit.unwrap_or(UNLIMITED), Relaxed);
     }
 
+    /// With none, a number that nothing reaches.
+    pub(crate) fn limit(&self) -> i64 {
+        self.limit.load(Relaxed)
+    }
+
     pub(crate) fn add_thread(&self) {
         self.threads.fetch_add(1, Relaxed);
     }

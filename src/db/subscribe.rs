@@ -13,9 +13,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::events::{Event, Queue, Selection};
 use crate::os::Bell;
 
-/// The default capacity, or under a limit this share of it if that is less.
-const DEFAULT_CAPACITY: u64 = 64 << 20;
-const DEFAULT_SHARE: u64 = 16;
 const MAX_CAPACITY: usize = 1 << 40;
 /// Every event is compared with every subscription, so their number is bounded.
 const MAX_SUBSCRIPTIONS: usize = 1024;
@@ -26,7 +23,6 @@ const MAX_SUBSCRIPTIONS: usize = 1024;
 pub struct Filter {
     selection: Selection,
     all_databases: bool,
-    capacity: Option<usize>,
 }
 
 impl Filter {
@@ -63,12 +59,10 @@ impl Filter {
 
     /// The bytes that may wait to be received: by default 64 MiB, or a sixteenth of
     /// `maxmemory` if that is less. They are set aside from `maxmemory`, of which all queues
-    /// together may have half.
-    pub fn capacity(self, bytes: usize) -> Self {
-        Self {
-            capacity: Some(bytes),
-            ..self
-        }
+    /// together may have half. If the limit is lowered past that, they shrink in proportion.
+    pub fn capacity(mut self, bytes: usize) -> Self {
+        self.selection.capacity = Some(bytes);
+        self
     }
 
     /// Loses no `expired` event. While the queue is full, due keys stay hidden but are not
@@ -115,16 +109,11 @@ impl Db {
             Filter {
                 mut selection,
                 all_databases,
-                capacity,
             },
             world,
         ) = (filter.into(), &self.core.world);
         selection.database = (!all_databases).then_some(self.index);
-        let share = Some(world.settings.maxmemory())
-            .filter(|&limit| limit > 0)
-            .map(|l| l / DEFAULT_SHARE);
-        let capacity =
-            capacity.unwrap_or(share.unwrap_or(u64::MAX).clamp(1, DEFAULT_CAPACITY) as usize);
+        let capacity = selection.wanted(&world.budget);
         let bell =
             Bell::new().map_err(|cause| Error::io("cannot open a descriptor for events", cause))?;
         let queue = Arc::new(Queue::new(selection, capacity, bell));

@@ -94,11 +94,11 @@ impl Core {
     pub(crate) fn configure(&self, pairs: &[(&str, &str)]) -> Result<()> {
         self.check()?;
         let (world, _turn) = (&self.world, lock(&self.admin));
-        let notify_before = world.settings.notify();
+        let before = (world.settings.notify(), world.budget.limit());
         world.settings.apply(pairs, Phase::Running)?;
         world.apply_limit();
         world.enter(|cx| {
-            if world.settings.notify() != notify_before {
+            if (world.settings.notify(), world.budget.limit()) != before {
                 world
                     .hub
                     .edit(&cx.pin, &world.budget, world.settings.notify(), |_| ());

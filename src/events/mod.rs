@@ -66,7 +66,8 @@ impl Hub {
         &self.subscribers.load(pin).queues
     }
 
-    /// Changes the list, and the memory set aside for it. Callers take turns.
+    /// Changes the list, and fits the queues and the memory set aside for them to the limit.
+    /// Callers take turns.
     pub(crate) fn edit(
         &self,
         pin: &Pin<'_>,
@@ -75,13 +76,21 @@ impl Hub {
         edit: impl FnOnce(&mut Vec<Arc<Queue>>),
     ) {
         let capacity =
-            |queues: &[Arc<Queue>]| queues.iter().map(|q| q.capacity as i64).sum::<i64>();
+            |queues: &[Arc<Queue>]| queues.iter().map(|q| q.capacity() as i64).sum::<i64>();
         let mut new = Subscribers {
             queues: self.queues(pin).to_vec(),
             configured: Some(configured),
         };
         edit(&mut new.queues);
-        budget.set_aside(capacity(&new.queues) - capacity(self.queues(pin)));
+        let before = capacity(self.queues(pin));
+        let room = (budget.room_for_queues() + before).max(0) as u128;
+        let asks = |queue: &Arc<Queue>| queue.selection.wanted(budget) as u128;
+        let asked: u128 = new.queues.iter().map(asks).sum();
+        for queue in &new.queues {
+            let share = asks(queue) * room.min(asked) / asked;
+            queue.capacity.store(share.max(1) as usize, Relaxed);
+        }
+        budget.set_aside(capacity(&new.queues) - before);
         let wanted = new
             .queues
             .iter()

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use std::task::Waker;
 
 use super::{Event, EventKind};
+use crate::budget::Budget;
 use crate::config::Events;
 use crate::entry::{Draft, OwnedEntry, Status};
 use crate::heap::Block;
@@ -17,6 +18,9 @@ use crate::sync::{AcqRel, Acquire, AtomicBool, AtomicUsize, Relaxed, Release, Si
 
 /// Wakers of cancelled receives stay until the next event; past this many, all are woken.
 const MOST_WAKERS: usize = 1024;
+/// The default capacity, or this share of the limit if that is less.
+const DEFAULT_CAPACITY: usize = 64 << 20;
+const DEFAULT_SHARE: usize = 16;
 
 /// Which events a queue takes.
 #[derive(Clone, Debug, Default)]
@@ -27,11 +31,22 @@ pub(crate) struct Selection {
     pub(crate) prefix: Vec<u8>,
     /// Expiry waits for room rather than lose its event.
     pub(crate) lossless: bool,
+    /// `None` follows the limit.
+    pub(crate) capacity: Option<usize>,
+}
+
+impl Selection {
+    /// The bytes that the subscriber wants under `budget`'s limit.
+    pub(crate) fn wanted(&self, budget: &Budget) -> usize {
+        let share = (budget.limit() as usize / DEFAULT_SHARE).clamp(1, DEFAULT_CAPACITY);
+        self.capacity.unwrap_or(share)
+    }
 }
 
 pub(crate) struct Queue {
     pub(super) selection: Selection,
-    pub(super) capacity: usize,
+    /// Set by `Hub::edit`. Relaxed: an amount.
+    pub(super) capacity: AtomicUsize,
     incoming: Stack<Event>,
     /// Relaxed, like the next: they hold amounts and publish nothing.
     bytes: AtomicUsize,
@@ -56,7 +71,7 @@ impl Queue {
     pub(crate) fn new(selection: Selection, capacity: usize, bell: Bell) -> Self {
         Self {
             selection,
-            capacity,
+            capacity: AtomicUsize::new(capacity),
             incoming: Stack::default(),
             bytes: AtomicUsize::new(0),
             dropped: AtomicUsize::new(0),
@@ -74,6 +89,10 @@ impl Queue {
         self.bytes.load(Relaxed)
     }
 
+    pub(super) fn capacity(&self) -> usize {
+        self.capacity.load(Relaxed)
+    }
+
     pub(crate) fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed) as u64
     }
@@ -85,7 +104,7 @@ impl Queue {
 
     /// Whether an expiry must wait. Threads that pass together overshoot by an event each.
     pub(super) fn holds_expiry(&self) -> bool {
-        let full = self.selection.lossless && self.bytes() >= self.capacity;
+        let full = self.selection.lossless && self.bytes() >= self.capacity();
         if full && !self.holding.load(Relaxed) {
             self.holding.store(true, Relaxed);
         }
@@ -103,7 +122,7 @@ impl Queue {
         let weight = weight(draft);
         let promised = self.selection.lossless && kind == EventKind::Expired;
         // An empty queue takes an event of any size, or a large value could never be reported.
-        let fits = |bytes| promised || bytes == 0 || bytes + weight <= self.capacity;
+        let fits = |bytes| promised || bytes == 0 || bytes + weight <= self.capacity();
         let admit = |bytes| fits(bytes).then_some(bytes + weight);
         let admitted = self.bytes.fetch_update(Relaxed, Relaxed, admit).is_ok();
         let Some(block) = admitted
@@ -150,7 +169,7 @@ impl Queue {
             receive(event);
         }
         let left = self.bytes.fetch_sub(freed, Relaxed) - freed;
-        if left <= self.capacity / 2 && self.holding.load(Relaxed) {
+        if left <= self.capacity() / 2 && self.holding.load(Relaxed) {
             self.holding.store(false, Relaxed);
             chores.notify();
         }
