@@ -144,7 +144,7 @@ impl Db {
     }
 
     /// OBJECT IDLETIME: whole seconds since the key was used, or modified under an LRM policy.
-    /// It wraps after 194 days.
+    /// It wraps after 182 days.
     pub fn idle_time(&self, key: impl AsRef<[u8]>) -> Option<Duration> {
         self.object(key.as_ref(), |cx, access| {
             Duration::from_secs(access.idle_seconds(cx.moment()))

@@ -23,6 +23,9 @@ const CLASS_SHIFT: u32 = 8;
 const CLASS_MASK: u64 = 0xf << CLASS_SHIFT;
 const SEEN: u64 = 1 << 12;
 
+/// Seconds (twelve days) that the clock may step back before recent uses look ancient.
+const STEP_BACK: u64 = 1 << 20;
+
 /// Redis's starting count, which lets a new key outlive one that has decayed.
 const NEW_FREQUENCY: u8 = 5;
 /// Ticks in the time it takes to insert as many keys as the cache holds.
@@ -73,7 +76,7 @@ pub(crate) struct Moment {
 }
 
 /// How long before `now` a wrapped stamp was made. One up to `slack` ahead was made just now,
-/// by a thread that read the clock later.
+/// by a thread that read the clock later, or before the clock was set back.
 #[inline]
 fn age(now: u64, stamp: u64, slack: u64) -> u64 {
     ((now + slack).wrapping_sub(stamp) & STAMP_MASK).saturating_sub(slack)
@@ -121,7 +124,7 @@ impl Access {
 
     #[inline]
     pub(crate) fn idle_seconds(self, now: Moment) -> u64 {
-        age(now.second, self.0 >> SECOND_SHIFT, 2)
+        age(now.second, self.0 >> SECOND_SHIFT, STEP_BACK)
     }
 
     #[inline]
