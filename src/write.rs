@@ -144,13 +144,19 @@ fn pace(world: &World, seat: &Seat<'_>, bytes: usize) -> Result<()> {
     if world.budget.room() < 0 && evict::pay_debt(world, evict::time_limit(world)) {
         world.chores.notify();
     }
-    match world.reclaimer.backlog() {
-        0 => Ok(()),
-        backlog => help_to_free(world, seat, backlog, bytes),
+    let backlog = world.reclaimer.backlog();
+    if backlog > 0 {
+        help_to_free(world, seat, backlog, bytes);
     }
+    let cap = world.settings.max_pending();
+    if cap > 0 && world.reclaimer.pending() as u64 > cap {
+        let message = "more than 'lazyfree-max-pending' bytes await freeing";
+        return Err(Error::new(ErrorKind::Busy, message));
+    }
+    Ok(())
 }
 
-fn help_to_free(world: &World, seat: &Seat<'_>, backlog: usize, bytes: usize) -> Result<()> {
+fn help_to_free(world: &World, seat: &Seat<'_>, backlog: usize, bytes: usize) {
     let (reclaimer, (least, most)) = (&world.reclaimer, BACKLOG_BOUNDS);
     let cap = usize::try_from(world.settings.max_pending())
         .ok()
@@ -161,7 +167,7 @@ fn help_to_free(world: &World, seat: &Seat<'_>, backlog: usize, bytes: usize) ->
             .clamp(least, most)
             .min(cap / 2)
     {
-        return Ok(());
+        return;
     }
     reclaimer.advance(seat.epochs());
     // In proportion to the write: a small one never pays for freeing a huge value.
@@ -173,11 +179,6 @@ fn help_to_free(world: &World, seat: &Seat<'_>, backlog: usize, bytes: usize) ->
     } else if reclaimer.backlog() > cap {
         free();
     }
-    if reclaimer.backlog() > cap {
-        let message = "more than 'lazyfree-max-pending' bytes await freeing";
-        return Err(Error::new(ErrorKind::Busy, message));
-    }
-    Ok(())
 }
 
 impl<'a> Spot<'a> {

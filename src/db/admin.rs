@@ -89,7 +89,7 @@ impl Db {
             world
                 .pin(&seat)
                 .pin
-                .free_later(doomed, if lazy { keys } else { 0 }, bytes);
+                .free_flushed(doomed, if lazy { keys } else { 0 }, bytes);
         }
         self.after_write()
     }

@@ -51,6 +51,8 @@ pub(crate) struct Doomed {
     ticket: u64,
     lazy_objects: u64,
     bytes: u64,
+    /// What it adds to `Reclaimer::flushed`.
+    flushed: usize,
 }
 
 // SAFETY: a `Bulk` is `Send`, and this is its only owner.
@@ -120,6 +122,8 @@ pub(crate) struct Reclaimer {
     objects: Queue<AnyObject>,
     /// Bytes in `batches`. Relaxed: it only paces writers.
     backlog: CachePadded<std::sync::atomic::AtomicUsize>,
+    /// Bytes of flushed databases in `bulk`. Relaxed, likewise.
+    flushed: std::sync::atomic::AtomicUsize,
     /// Raised when there is something to free.
     pub(crate) work: Signal,
     /// Raised when it should not wait for more to gather.
@@ -164,6 +168,7 @@ impl Pin<'_> {
             ticket: self.ticket(),
             lazy_objects: 0,
             bytes: 0,
+            flushed: 0,
         }
     }
 
@@ -173,6 +178,13 @@ impl Pin<'_> {
         self.retirer.ledger.retired(lazy_objects, bytes);
         self.reclaimer.bulk.incoming.push(doomed);
         self.reclaimer.work.notify();
+    }
+
+    /// `free_later` for a flushed database, which counts towards the cap on pending bytes.
+    pub(crate) fn free_flushed(&self, mut doomed: Doomed, lazy_objects: u64, bytes: u64) {
+        doomed.flushed = bytes as usize;
+        self.reclaimer.flushed.fetch_add(doomed.flushed, Relaxed);
+        self.free_later(doomed, lazy_objects, bytes);
     }
 
     /// Hands over all that `retirer` holds. Returns false if its thread was using it.
@@ -231,6 +243,11 @@ impl Reclaimer {
         self.backlog.load(Relaxed)
     }
 
+    /// The backlog, with flushed databases, which writers do not help to free.
+    pub(crate) fn pending(&self) -> usize {
+        self.backlog() + self.flushed.load(Relaxed)
+    }
+
     /// Frees the oldest batch, if it is ripe and at most `largest` bytes. Any thread may help.
     pub(crate) fn free_batch(&self, ledger: &Ledger, largest: usize) -> bool {
         let ready = |batch: &Batch| batch.bytes <= largest && self.has_passed(batch.ticket);
@@ -251,6 +268,7 @@ impl Reclaimer {
         };
         // SAFETY: its grace period has passed, and it is requeued only while some remains.
         if unsafe { doomed.free_part() } {
+            self.flushed.fetch_sub(doomed.flushed, Relaxed);
             ledger.freed(doomed.lazy_objects, doomed.bytes);
         } else {
             self.bulk.incoming.push(doomed);
