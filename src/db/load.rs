@@ -101,6 +101,8 @@ struct Turn<'a> {
     db: &'a Db,
     name: Name,
     flight: Arc<Flight>,
+    /// The placeholder could not be put in, so the value cannot be stored either.
+    unmarked: bool,
     unstored: Option<Value>,
 }
 
@@ -114,7 +116,7 @@ const LOADS: Intent = Intent {
 
 impl Turn<'_> {
     /// Puts the placeholder in, or returns the value that came meanwhile.
-    fn begin(&self) -> Result<Option<Value>> {
+    fn begin(&mut self) -> Result<Option<Value>> {
         let marked = self.db.write(&self.name.1, LOADS, |spot| {
             if spot.entry().is_none() {
                 spot.store(Payload::Placeholder, Deadline::NEVER, false, EventKind::Set)?;
@@ -122,11 +124,8 @@ impl Turn<'_> {
             Ok(super::strings::value_of(spot))
         });
         marked.or_else(|error| {
-            if is_unstorable(&error) {
-                Ok(None)
-            } else {
-                Err(error)
-            }
+            self.unmarked = is_unstorable(&error);
+            if self.unmarked { Ok(None) } else { Err(error) }
         })
     }
 
@@ -142,6 +141,7 @@ impl Turn<'_> {
         });
         match stored {
             Err(error) if is_unstorable(&error) => self.unstored = Some(value.clone()),
+            Ok(false) if self.unmarked => self.unstored = Some(value.clone()),
             other => _ = other?,
         }
         Ok(value)
@@ -255,10 +255,11 @@ impl Db {
                 .or_insert_with(|| own.clone())
                 .clone();
             if Arc::ptr_eq(&flight, &own) {
-                let turn = Turn {
+                let mut turn = Turn {
                     db: self,
                     name,
                     flight,
+                    unmarked: false,
                     unstored: None,
                 };
                 return Ok(turn.begin()?.ok_or(turn));
