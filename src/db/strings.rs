@@ -254,6 +254,9 @@ impl Db {
         options: SetOptions<'_>,
     ) -> Result<(bool, Option<Value>)> {
         options.check()?;
+        if let Lifetime::Until(expiry) = options.lifetime {
+            expiry.fitting(&self.core.world.clock)?;
+        }
         self.with_payload(value.as_ref(), |payload| {
             let intent = Intent {
                 reads: true,

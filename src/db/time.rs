@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::clock::Deadline;
+use crate::clock::{Clock, Deadline};
 use crate::error::{Error, Result};
 use crate::keyspace::Cx;
 
@@ -65,6 +65,21 @@ impl Expiry {
             Some(1..) => Ok(self),
             Some(_) => Err(Error::invalid("invalid expire time: it must be above zero")),
             None => Err(too_large()),
+        }
+    }
+
+    /// Finds an overflow ahead of `resolve`, for commands whose lookup counts as a hit or a
+    /// miss. The clock is read only for a time that is near one.
+    #[inline]
+    pub(super) fn fitting(self, clock: &Clock) -> Result<Self> {
+        match self.millis {
+            Some(given) if !self.absolute && given > i64::MAX / 2 => {
+                let sum = Self::from(clock.now())
+                    .millis
+                    .and_then(|now| now.checked_add(given));
+                sum.map(|_| self).ok_or_else(too_large)
+            }
+            _ => Ok(self),
         }
     }
 

@@ -238,7 +238,8 @@ impl Db {
         key: impl AsRef<[u8]>,
         expiry: impl Into<Expiry>,
     ) -> Result<Option<Value>> {
-        self.get_and_retime(key.as_ref(), Some(expiry.into().positive()?))
+        let expiry = expiry.into().positive()?.fitting(&self.core.world.clock)?;
+        self.get_and_retime(key.as_ref(), Some(expiry))
     }
 
     /// GETEX PERSIST: the value, and no deadline for it.
