@@ -1,9 +1,15 @@
 //! The integration tests, as modules of one binary.
 
+mod commands;
+mod events;
+mod eviction;
+mod expiry;
 #[cfg(feature = "capi")]
 mod header;
+mod info;
 mod linearizability;
 mod panics;
 mod persist;
+mod sequences;
 mod stress;
 mod support;

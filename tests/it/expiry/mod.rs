@@ -1,0 +1,5 @@
+//! How due keys go, and how their memory is freed.
+
+mod clocks;
+mod freeing;
+mod strategies;
