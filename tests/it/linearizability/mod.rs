@@ -318,9 +318,12 @@ fn commands_are_linearizable_while_keys_are_evicted() {
 
 #[test]
 fn a_real_history_is_rejected_once_its_evictions_are_hidden() {
-    let (_, mut recording) = record(0, Some("allkeys-random"));
-    recording.evicted.clear();
-    assert!(recording.first_fault().is_some());
+    // In one run, no call may happen to look for an evicted key.
+    assert!((0..20).any(|seed| {
+        let (_, mut recording) = record(seed, Some("allkeys-random"));
+        recording.evicted.clear();
+        recording.first_fault().is_some()
+    }));
 }
 
 /// A call on a thread of its own, begun at time `since`.
