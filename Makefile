@@ -48,7 +48,7 @@ programs_in = $(patsubst %.c,$(BIN)/%,$(wildcard $(1)/*.c)) \
               $(patsubst %.cpp,$(BIN)/%-cpp,$(wildcard $(1)/*.cpp))
 EXAMPLES = $(call programs_in,c-examples)
 C_TESTS = $(call programs_in,tests/c)
-HEADERS = $(wildcard include/* c-examples/*.h c-examples/*.hpp tests/c/*.h tests/c/*.hpp)
+HEADERS = $(wildcard include/* c-examples/*.h c-examples/*.hpp tests/c/*.h tests/c/*.hpp tests/host/*.h)
 
 CFLAGS ?= -O2 -g
 CXXFLAGS ?= -O2 -g
@@ -70,6 +70,9 @@ $(BIN)/%-cpp: %.cpp $(HEADERS) | all
 	$(REQUIRE) $(firstword $(CXX))
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 $(CXXFLAGS) $(COMPILE) -o $@ $< $(LINK)
+
+$(BIN)/tests/c/cpp_no_exceptions-cpp: EXTRA = -fno-exceptions -fno-rtti
+$(BIN)/tests/c/cpp_no_exceptions-cpp: tests/c/cpp_commands.cpp
 
 programs: $(EXAMPLES) $(C_TESTS)
 
@@ -96,6 +99,24 @@ header-check:
 
 c-test: $(C_TESTS) ## Run every program in tests/c
 	@scripts/run-programs.sh $^
+
+# These change the process's limits, clock or signals, or read /proc, so they need Linux and do not
+# run under valgrind.
+HOST_TESTS = $(call programs_in,tests/host)
+PLUGIN = $(BIN)/tests/host/plugin.so
+
+.PHONY: host-test
+host-test: $(HOST_TESTS) ## Run tests/host: threads, signals, fork, dlclose, ThreadSanitizer
+	@TSAN_OPTIONS="suppressions='$(abspath share/tsan.supp)'" scripts/run-programs.sh $^
+
+$(BIN)/tests/host/thread_sanitizer-cpp: EXTRA = -fsanitize=thread
+$(BIN)/tests/host/unload: EXTRA = -DPLUGIN='"$(abspath $(PLUGIN))"'
+$(BIN)/tests/host/unload: $(PLUGIN)
+
+# Stands for a host's plugin that has the static library inside it, and can really be unloaded.
+$(PLUGIN): $(LIB)/libwane.a
+	@mkdir -p $(@D)
+	$(CC) -shared -pthread -Wl,-u,wane_open,-u,wane_set,-u,wane_close,-u,wane_last_error -o $@ $< -lm -ldl
 
 # Programs that valgrind cannot run, each with its reason.
 NOT_UNDER_VALGRIND =

@@ -25,6 +25,8 @@ fill_in() {
 
 mkdir -p "$root/include" "$root/$lib/cmake/wane" "$root/$lib/pkgconfig" "$root/share/doc/wane"
 install -m 644 include/* "$root/include"
+mkdir -p "$root/share/wane"
+install -m 644 share/* "$root/share/wane"
 install -m 644 LICENSE-* "$root/share/doc/wane"
 for library in "$staged"/*; do
     if [ -L "$library" ]; then
