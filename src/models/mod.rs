@@ -12,6 +12,7 @@ pub(crate) mod bell;
 mod rig;
 
 mod background;
+mod changes;
 mod events;
 mod eviction;
 mod expiry;
