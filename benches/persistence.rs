@@ -117,13 +117,25 @@ impl Server {
     }
 }
 
+fn logging(dir: &Path, appendfsync: &str) -> Db {
+    let builder = Db::builder()
+        .setting("dir", dir.to_str().unwrap())
+        .config("appendonly yes");
+    builder.setting("appendfsync", appendfsync).open().unwrap()
+}
+
+fn on_threads(threads: u64, work: impl Fn(u64) + Copy + Send) {
+    std::thread::scope(|scope| {
+        (0..threads).for_each(|number| drop(scope.spawn(move || work(number))))
+    });
+}
+
 /// Plain SETs of random keys. wane's time includes the last write and sync of its log.
 fn logs(servers: &[&Path]) {
     println!("\n{LOGGED} SETs under `appendfsync everysec`, a second");
     for threads in [1, 2] {
         let dir = tempfile::tempdir().unwrap();
-        let builder = Db::builder().setting("dir", dir.path().to_str().unwrap());
-        let db = &builder.config("appendonly yes").open().unwrap();
+        let db = &logging(dir.path(), "everysec");
         let write = move |seed| {
             let mut random = SmallRng::seed_from_u64(seed);
             for _ in 0..LOGGED / threads {
@@ -132,9 +144,7 @@ fn logs(servers: &[&Path]) {
             }
         };
         let time = seconds(|| {
-            std::thread::scope(|scope| {
-                (0..threads).for_each(|seed| drop(scope.spawn(move || write(seed))))
-            });
+            on_threads(threads, write);
             db.sync_aof().unwrap();
         });
         println!(
@@ -171,6 +181,24 @@ fn logs(servers: &[&Path]) {
     }
 }
 
+fn shared_syncs() {
+    const THREADS: u64 = 16;
+    const EACH: u64 = 200;
+    let dir = tempfile::tempdir().unwrap();
+    let db = &logging(dir.path(), "always");
+    let write = move |_| (0..EACH).for_each(|number| db.set(key(number), [b'x'; 64]).unwrap());
+    let time = seconds(|| on_threads(THREADS, write));
+    let (writes, syncs) = (
+        (THREADS * EACH) as f64,
+        support::stat(db, "aof_syncs") as f64,
+    );
+    println!(
+        "\nUnder `always`, {THREADS} threads: {:.0} SETs a second, {:.1} to a sync",
+        writes / time,
+        writes / syncs
+    );
+}
+
 fn main() {
     // `cargo test --all-targets` runs benchmarks without this flag.
     if !std::env::args().any(|arg| arg == "--bench") {
@@ -183,4 +211,5 @@ fn main() {
     let servers = Vec::from_iter(programs.iter().map(|program| program.as_path()));
     dumps(keys, dir.path(), &servers);
     logs(&servers);
+    shared_syncs();
 }
