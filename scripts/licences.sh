@@ -14,7 +14,8 @@ metadata=$("$cargo" metadata --locked --format-version 1 --filter-platform "$(ru
              | [.manifest_path, .license] | @tsv' <<<"$metadata")
         # Two levels deep, for the C sources that a -sys crate bundles.
         notices=$(cd "${manifest%/*}" && find . -maxdepth 2 -type f \
-            \( -iname 'licen[cs]e*' -o -iname 'copy*' -o -iname 'notice*' \) ! -name '*.rs')
+            \( -iname 'licen[cs]e*' -o -iname 'copy*' -o -iname 'notice*' -o -ipath './licen[cs]es/*' \) \
+            ! -name '*.rs')
         if [ -z "$notices" ]; then
             echo "$name $version ($licence) has no licence file" >&2
             exit 1
