@@ -72,6 +72,8 @@
 #define WANE_ERR_NOT_INTEGER (-10)
 /** The key holds a host object where bytes are needed, or not the object that was asked for. */
 #define WANE_ERR_WRONG_TYPE (-11)
+/** A change stream dropped changes because they were not read in time. Open a new one. */
+#define WANE_ERR_FELL_BEHIND (-12)
 
 /* ==== Flags =================================================================================== */
 
@@ -109,6 +111,8 @@
 #define WANE_LOSSLESS (1 << 15)
 /** Subscribe to the classes that `notify-keyspace-events` names, now and after any change. */
 #define WANE_CONFIGURED (1 << 16)
+/** A load passes over keys that are not strings, and counts them. */
+#define WANE_SKIP_OTHER_TYPES (1 << 17)
 /** With EX or PX, WANE_JITTER(percent) lengthens the time by a random share of up to
  * `percent`, 0 to 100, in place of the setting `ttl-jitter`. It evaluates `percent` twice. */
 #define WANE_JITTER(percent) \
@@ -209,6 +213,12 @@ typedef struct wane_import wane_import;
 
 /** Where the callback of wane_get_or_load puts its value. It lasts as long as that runs. */
 typedef struct wane_loaded wane_loaded;
+
+/** Applies one stream, from its first byte, to the engine that made it. */
+typedef struct wane_replica wane_replica;
+
+/** Every database of an engine and then its changes, as RESP commands. */
+typedef struct wane_stream wane_stream;
 
 /** A queue of events. Several threads may receive from it, and each event goes to one of them. */
 typedef struct wane_subscription wane_subscription;
@@ -913,6 +923,124 @@ wane_status wane_set_clock(wane_db *db, int64_t unix_ms);
  *
  * Borrows its arguments. Thread-safe. Gives OK. */
 wane_status wane_tick(wane_db *db, int64_t budget_us, int64_t *next_us);
+
+/* ==== Dumps and the log ======================================================================= */
+
+/** SAVE: writes every database to a file that Redis and Valkey can load, while other threads go
+ * on writing. Expired keys and host objects are left out. A failed save leaves the old file.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or IO. */
+wane_status wane_save_rdb(wane_db *db, const char *path);
+
+/** wane_save_rdb that counts the keys in the file, and the host objects that were left out.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK or IO. */
+wane_status wane_save_rdb_with(wane_db *db,
+                               const char *path,
+                               uint64_t *keys,
+                               uint64_t *skipped_objects);
+
+/** Merges a dump into the databases: a key in the file replaces the one in memory, and others
+ * stay. A primary leaves out expired keys. Nothing changes if the file is damaged or holds a
+ * key that is not a string (CORRUPT), or needs more than `maxmemory` by itself (OOM).
+ *
+ * Borrows its arguments. Thread-safe. Gives OK, CORRUPT, OOM, BUSY or IO. */
+wane_status wane_load_rdb(wane_db *db, const char *path);
+
+/** wane_load_rdb whose `flags` may have SKIP_OTHER_TYPES. It counts the keys that were stored,
+ * those left out as expired or as not strings, and those evicted during the load.
+ *
+ * Borrows its arguments. Thread-safe. Gives OK, CORRUPT, OOM, BUSY or IO. */
+wane_status wane_load_rdb_with(wane_db *db,
+                               const char *path,
+                               uint32_t flags,
+                               uint64_t *keys,
+                               uint64_t *expired,
+                               uint64_t *skipped,
+                               uint64_t *evicted);
+
+/** BGSAVE of the dump that `dbfilename` or a `save` rule configures; INVALID if neither does.
+ * `rdb_bgsave_in_progress` is 1 until it is done, and `rdb_last_bgsave_status` then 0 or 1.
+ *
+ * Borrows `db`. Thread-safe. Gives OK. */
+wane_status wane_save_in_background(wane_db *db);
+
+/** BGREWRITEAOF; INVALID without `appendonly yes`. `aof_rewrite_in_progress` is 1 until it is
+ * done, and `aof_last_bgrewrite_status` then 0 or 1.
+ *
+ * Borrows `db`. Thread-safe. Gives OK. */
+wane_status wane_rewrite_aof(wane_db *db);
+
+/** Returns once every write that has returned is on the disk; INVALID without `appendonly yes`.
+ * While the log fails, this and every write give IO.
+ *
+ * Borrows `db`. Thread-safe. Gives OK or IO. */
+wane_status wane_sync_aof(wane_db *db);
+
+/* ==== Replicas ================================================================================ */
+
+/** Starts a change stream, whose bytes you carry to wane_replica_apply or to a real server. Up to
+ * `change-stream-limit` bytes of changed keys wait for its reader. Writers never wait for it.
+ *
+ * You own `*out`: wane_stream_close it. It does not keep the engine running. Thread-safe.
+ * Gives OK or IO. */
+wane_status wane_stream_open(wane_db *db, wane_stream **out);
+
+/** The next bytes, after waiting for up to `timeout_ms` of real time; 0 only looks. TIMED_OUT
+ * means that everything written before the call has been given out. FELL_BEHIND, and INVALID
+ * once the engine has stopped, come between two commands and end the stream.
+ *
+ * Borrows its arguments. Thread-safe, but a call that overlaps another gives BUSY. Gives OK,
+ * TIMED_OUT, FELL_BEHIND or OOM. */
+wane_status wane_stream_read(wane_stream *stream,
+                             int64_t timeout_ms,
+                             void *buf,
+                             size_t cap,
+                             size_t *len);
+
+/** A descriptor for poll or epoll, which is readable while there is something to read. Then
+ * read with a timeout of 0. On an error `*fd` is -1.
+ *
+ * The stream owns it: never read from it or close it. Thread-safe. Gives OK. */
+wane_status wane_stream_fd(wane_stream *stream, int *fd);
+
+/** Ends a stream, and closes its descriptor.
+ *
+ * Takes `stream`, which may be NULL. No other thread may be using it. Cannot fail. */
+void wane_stream_close(wane_stream *stream);
+
+/** REPLICAOF: makes the engine a replica, if it is not one, and gives what applies a new stream.
+ * Any earlier wane_replica of the engine is refused from now on. A replica gives READONLY for
+ * other writes, and hides a stale key but keeps it until the primary's DEL.
+ *
+ * You own `*out`: wane_replica_close it. It does not keep the engine running. Thread-safe.
+ * Gives OK. */
+wane_status wane_replicate(wane_db *db, wane_replica **out);
+
+/** Applies the stream's next bytes, which may be cut anywhere; at most WANE_MAX_VALUE_LEN in one
+ * call. Once it has failed on some, it refuses all others: wane_replicate again, with a new
+ * stream.
+ *
+ * Borrows its arguments. Thread-safe, but a call that overlaps another gives BUSY. Gives OK,
+ * CORRUPT, OOM or IO. */
+wane_status wane_replica_apply(wane_replica *replica, const void *bytes, size_t len);
+
+/** Whether the stream's snapshot has arrived whole. Until then, keys may be missing.
+ *
+ * Borrows `replica`. Thread-safe, but a call that overlaps another gives BUSY. Gives OK if it
+ * has, and NOT_APPLIED if not. */
+wane_status wane_replica_synced(wane_replica *replica);
+
+/** Stops applying a stream. The engine stays a replica.
+ *
+ * Takes `replica`, which may be NULL. No other thread may be using it. Cannot fail. */
+void wane_replica_close(wane_replica *replica);
+
+/** REPLICAOF NO ONE: makes the engine a primary, if it is not one. It takes writes again, expires
+ * its keys and holds to `maxmemory`. The statistic `role` is 1 on a replica and 0 on a primary.
+ *
+ * Borrows `db`. Thread-safe. Gives OK. */
+wane_status wane_promote(wane_db *db);
 
 #ifdef __cplusplus
 }  // extern "C"
