@@ -261,7 +261,8 @@ impl<'a> Spot<'a> {
         Ok(())
     }
 
-    /// Gives the key another deadline, or none. This never runs into the limit.
+    /// Gives the key another deadline, or none. This is never refused for the limit: a far
+    /// deadline, which makes the entry larger, is paid for afterwards if the policy can.
     pub(crate) fn retime(&self, deadline: Deadline) -> Attempt {
         let Some(old) = self.entry().map(Entry::contents) else {
             return Ok(());
@@ -279,6 +280,9 @@ impl<'a> Spot<'a> {
         };
         cx.emit(self.store, kind, draft);
         expire::keep_up(cx);
+        if growth > 0 && cx.world.budget.room() < 0 {
+            evict::pay_debt(cx.world, std::time::Duration::ZERO);
+        }
         Ok(())
     }
 

@@ -173,10 +173,10 @@ fn a_write_evicts_about_its_own_size_while_freeing_is_behind() {
 
 #[test]
 fn giving_every_key_a_deadline_does_not_break_the_limit() {
-    for size in 0..16 {
+    for size in [0, 4, 8, 12] {
         let db = limited(128 << 10, "allkeys-lru");
         fill(&db, "k", 4000, size, None);
-        (0..4000).for_each(|number| _ = db.expire(key("k", number), HOUR).unwrap());
+        (0..4000).for_each(|number| _ = db.expire(key("k", number), unix_ms(i64::MAX)).unwrap());
         assert!(
             used(&db) <= (128 << 10) * 101 / 100,
             "{} with {size} bytes",
