@@ -131,8 +131,8 @@ valgrind: $(C_TESTS) $(CHECKED_LIB)/libwane.a ## Run tests/c under valgrind
 # Real servers, separated as in PATH. Without any, they are installed.
 WITH_SERVERS = servers=$${WANE_SERVERS:-$$(scripts/servers.sh)} && WANE_SERVERS=$$servers
 
-interchange: ## Test dumps, logs and change streams against real Redis and Valkey servers
-	$(WITH_SERVERS) $(CARGO) test --locked --package wane --test it interchange
+interchange: ## Test commands, dumps, logs and change streams against real Redis and Valkey servers
+	$(WITH_SERVERS) $(CARGO) test --locked --package wane --test it -- interchange oracle
 
 bench-persistence: ## Time saving, loading and logging beside those servers; ARGS=KEYS sets the size
 	$(WITH_SERVERS) $(CARGO) bench --locked --package wane --bench persistence -- $(ARGS)

@@ -6,7 +6,7 @@ mod faults;
 mod interchange;
 mod rdb;
 mod replica;
-mod server;
+pub mod server;
 
 use std::collections::BTreeMap;
 use std::fs;
