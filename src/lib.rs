@@ -83,3 +83,11 @@ pub use persist::{Loaded, RdbOptions, Saved};
 
 /// The version of this library.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Runs the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/events.md")]
+#[doc = include_str!("../docs/eviction.md")]
+#[doc = include_str!("../docs/expiry.md")]
+#[doc = include_str!("../docs/redis.md")]
+struct Manual;

@@ -25,7 +25,7 @@ pub struct Events(u32);
 impl Events {
     /// No class.
     pub const NONE: Self = Self(0);
-    /// `g`: deletions, renames and changes of deadline.
+    /// `g`: deletions and changes of deadline.
     pub const GENERIC: Self = Self(1);
     /// `$`: writes of a value.
     pub const STRING: Self = Self(2);

@@ -100,9 +100,10 @@ settings! {
     /// Which keys make room at the limit.
     policy -> Policy:
         "maxmemory-policy" = "noeviction", Kind::Choice(Policy::NAMES), AnyTime, Take;
-    /// Keys sampled for each eviction. More is more exact and slower.
+    /// Keys sampled for each eviction under LRU, LFU and LRM. More is more exact and slower.
     samples -> u64: "maxmemory-samples" = "5", Kind::Integer(1, 64), AnyTime, Take;
-    /// How long one call may spend evicting; 100 means without limit.
+    /// How long one write may spend evicting beyond its own need, as after the limit was
+    /// lowered; 100 means without limit.
     tenacity -> u64: "maxmemory-eviction-tenacity" = "10", Kind::Integer(0, 100), AnyTime, Take;
     /// How slowly the LFU counter climbs; at 0 it counts every access.
     lfu_log_factor -> u64: "lfu-log-factor" = "10", Kind::Integer(0, INT_MAX), AnyTime, Take;
@@ -113,7 +114,7 @@ settings! {
     /// their deadline.
     active_expire -> ActiveExpire:
         "active-expire" = "precise", Kind::Choice(ActiveExpire::NAMES), AnyTime, Take;
-    /// Sampling cycles a second.
+    /// Sampling cycles a second. Without threads, `tick` asks to be called at least this often.
     hz -> u64: "hz" = "10", Kind::Clamped { min: 1, max: 500, accepted: INT_MAX }, AnyTime, Take;
     /// How hard a sampling cycle works: more takes larger batches and more time, and leaves
     /// fewer stale keys.
@@ -140,7 +141,8 @@ settings! {
     /// means no cap.
     max_pending -> u64: "lazyfree-max-pending" = "0", Kind::Size, AnyTime, Take;
 
-    /// The classes of event that are sent; none unless `K` or `E` is among the letters.
+    /// The classes of event for subscriptions that follow this setting; none unless
+    /// `K` or `E` is among the letters.
     notify -> Events: "notify-keyspace-events" = "", Kind::Letters, AnyTime, Take;
 
     /// The folder of the dump and the log. It must exist.
