@@ -145,7 +145,7 @@ loom: ## Model-check the lock-free protocols
 
 # ---- Benchmarks
 
-SUITE = throughput
+SUITE = all
 
 .PHONY: bench
 bench: ## Measure wane beside its peers; SUITE=... picks one suite, ARGS=--help lists the options

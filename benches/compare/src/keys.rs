@@ -30,6 +30,11 @@ pub fn key(id: u64) -> Key {
     (u128::from(id) << 64 | u128::from(scrambled)).to_le_bytes()
 }
 
+/// The inverse of [`key`].
+pub fn id(key: &[u8]) -> u64 {
+    u64::from_le_bytes(*key.last_chunk().expect("a key of ours"))
+}
+
 /// Calls `each` with the keys of `ids`, a chunk at a time.
 pub fn chunks(ids: Range<u64>, mut each: impl FnMut(&[Key])) {
     let mut keys = Vec::with_capacity(CHUNK);

@@ -10,12 +10,20 @@ mod peers;
 
 mod options;
 
+mod process;
 mod throughput;
 
+mod eviction;
+mod expiry;
+mod latency;
+mod memory;
+
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 
 use options::Options;
+use peers::Peer;
+use process::Probe;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -36,16 +44,29 @@ struct Arguments {
 enum Suite {
     /// Reads and writes a second
     Throughput(Rows<throughput::Row>),
+    /// The slowest requests, with more threads than cores and while growing
+    Latency(Rows<latency::Row>),
+    /// Resident bytes for each key, and ten times the keys
+    Memory(Rows<memory::Row>),
+    /// How promptly and cheaply keys expire, under each strategy and in Redis
+    Expiry(Rows<expiry::Row>),
+    /// Hit ratios, the cost of evicting, and whether the limit holds
+    Eviction(Rows<eviction::Row>),
+    /// Every suite in turn
+    All,
+    /// One measurement, for a parent process
+    #[command(hide = true)]
+    Probe { probe: Probe, peer: Peer, size: u64 },
 }
 
 #[derive(clap::Args)]
-struct Rows<R: clap::ValueEnum + Send + Sync + 'static> {
+struct Rows<R: ValueEnum + Send + Sync + 'static> {
     /// Only these rows, separated by commas [default: all]
     #[arg(long, value_enum, value_delimiter = ',')]
     rows: Vec<R>,
 }
 
-impl<R: clap::ValueEnum + PartialEq + Send + Sync> Rows<R> {
+impl<R: ValueEnum + PartialEq + Send + Sync> Rows<R> {
     /// The chosen rows, in the suite's own order.
     fn chosen(&self) -> Vec<R> {
         let wanted = |row: &&R| self.rows.is_empty() || self.rows.contains(row);
@@ -60,5 +81,25 @@ fn main() -> Result<()> {
     }
     match suite {
         Suite::Throughput(rows) => throughput::run(&rows.chosen(), &options),
+        Suite::Latency(rows) => latency::run(&rows.chosen(), &options),
+        Suite::Memory(rows) => memory::run(&rows.chosen(), &options),
+        Suite::Expiry(rows) => expiry::run(&rows.chosen(), &options),
+        Suite::Eviction(rows) => eviction::run(&rows.chosen(), &options),
+        Suite::All => {
+            throughput::run(ValueEnum::value_variants(), &options)?;
+            latency::run(ValueEnum::value_variants(), &options)?;
+            memory::run(ValueEnum::value_variants(), &options)?;
+            expiry::run(ValueEnum::value_variants(), &options)?;
+            eviction::run(ValueEnum::value_variants(), &options)
+        }
+        Suite::Probe { probe, peer, size } => {
+            let figures = match probe {
+                Probe::Resident => memory::probe(peer, size, &options.programs)?,
+                Probe::Growth => latency::probe(peer, size, &options.programs)?,
+                Probe::Limit => eviction::limit::probe(peer, size)?,
+            };
+            figures.iter().for_each(|figure| println!("{figure}"));
+            Ok(())
+        }
     }
 }

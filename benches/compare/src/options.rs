@@ -31,6 +31,9 @@ pub struct Options {
     /// Draw SVG charts into this folder
     #[arg(long, global = true, value_name = "FOLDER")]
     pub charts: Option<PathBuf>,
+    /// NAME.txt.xz traces and their baselines.tsv; hit ratios are skipped without
+    #[arg(long, global = true, env = "WANE_TRACES", value_name = "FOLDER")]
+    pub traces: Option<PathBuf>,
     #[command(flatten)]
     pub programs: Programs,
 }

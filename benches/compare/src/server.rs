@@ -57,6 +57,10 @@ impl Server {
         Ok(server)
     }
 
+    pub fn process(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn connect(&self) -> Result<Connection> {
         Ok(self.client.get_connection()?)
     }

@@ -87,6 +87,11 @@ impl Room {
 }
 
 impl Peer {
+    /// Whether this is wane as it is usually set up, or another Rust crate.
+    pub fn is_crate(self) -> bool {
+        self == Self::Wane || (Self::Dashmap..=Self::Moka).contains(&self)
+    }
+
     pub fn is_redis(self) -> bool {
         matches!(self, Self::Redis | Self::RedisPipelined)
     }
@@ -185,6 +190,11 @@ pub trait Cache: Sync {
 
     /// Finishes deferred work, so that the next peer's turn does not pay for it.
     fn settle(&self) {}
+
+    /// The process that holds the keys.
+    fn process(&self) -> u32 {
+        std::process::id()
+    }
 
     /// For a cache that counts bytes: makes what it holds now its limit.
     fn limit_to_contents(&self) -> Result<()> {

@@ -71,6 +71,10 @@ impl Cache for Redis {
         self.send([(key, Some(value))].into_iter(), 1);
     }
 
+    fn process(&self) -> u32 {
+        self.server.process()
+    }
+
     fn read_all(&self, keys: &[Key]) -> usize {
         self.send(keys.iter().map(|key| (&key[..], None)), self.depth)
     }

@@ -7,7 +7,7 @@ mod rows;
 
 use anyhow::{Context, Result};
 
-pub use measure::{Results, measure};
+pub use measure::{Results, measure, together};
 pub use rows::Row;
 
 use crate::options::{Options, cores};

@@ -1,0 +1,88 @@
+//! What eviction keeps, what it costs, and whether the limit holds.
+
+pub mod limit;
+mod traces;
+
+use anyhow::Result;
+
+use crate::options::Options;
+use crate::peers::Peer;
+use crate::report::{self, Samples, Table, Targets, count, figure};
+use crate::throughput::{self, Row::Evict};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Row {
+    /// Hit ratios on the traces of --traces
+    Traces,
+    /// The highest counted memory with 8 writers
+    Counted,
+    /// Resident growth at 64 MiB, steady and after values go from 64 B to 4 KB
+    Resident,
+    /// Writes that all evict, against quick_cache
+    Writes,
+    /// The cost of an evicting write with 0.1 x, 1 x and 10 x the keys
+    Scale,
+}
+
+pub fn run(rows: &[Row], options: &Options) -> Result<()> {
+    println!("## Eviction\n");
+    let mut targets = Targets::new();
+    for row in rows {
+        match (row, &options.traces) {
+            (Row::Traces, Some(folder)) => traces::run(folder, options, &mut targets)?,
+            (Row::Traces, None) => {
+                println!("Hit ratios are skipped: set WANE_TRACES to a folder of traces.\n")
+            }
+            (Row::Counted, _) => limit::counted(options, &mut targets)?,
+            (Row::Resident, _) => limit::resident(options, &mut targets)?,
+            (Row::Writes, _) => writes(options, &mut targets)?,
+            (Row::Scale, _) => scale(options, &mut targets)?,
+        }
+    }
+    targets.print();
+    Ok(())
+}
+
+fn writes(options: &Options, targets: &mut Targets) -> Result<()> {
+    let peers =
+        options.peers(|peer| matches!(peer, Peer::Wane | Peer::WaneAdaptive | Peer::QuickCache));
+    let thread_counts = options.threads_or(&[Evict.target_threads()]);
+    let results = throughput::measure(&[Evict], &peers, options.keys(), &thread_counts, options)?;
+    let mut table = Table::new("Threads", &peers);
+    for threads in thread_counts {
+        table.row(
+            threads,
+            peers
+                .iter()
+                .map(|&peer| &results.rates[&(Evict, threads, peer)]),
+        );
+        if let Some(ratio) = results.ratio(Evict, threads, Peer::Wane, Peer::QuickCache) {
+            let work = format!("{}, {}", Evict.title(), report::threads(threads));
+            targets.add(work, "1.0 × quick_cache", &ratio, ratio.median() >= 1.0);
+        }
+    }
+    table.print("Millions of evicting writes a second:");
+    Ok(())
+}
+
+fn scale(options: &Options, targets: &mut Targets) -> Result<()> {
+    let mut table = Table::new("Keys", ["Nanoseconds"]);
+    let mut last: Option<(u64, f64)> = None;
+    for keys in [options.keys() / 10, options.keys(), options.keys() * 10] {
+        let results = throughput::measure(&[Evict], &[Peer::Wane], keys, &[1], options)?;
+        let rates = &results.rates[&(Evict, 1, Peer::Wane)];
+        let nanos = Samples(rates.0.iter().map(|rate| 1000.0 / rate).collect());
+        table.row(count(keys), [&nanos]);
+        if let Some((fewer, before)) = last.replace((keys, nanos.median())) {
+            let work = format!(
+                "An evicting write, from {} keys to {}",
+                count(fewer),
+                count(keys)
+            );
+            let ratio = nanos.median() / before;
+            targets.add(work, "under 2 ×", figure(ratio), ratio < 2.0);
+        }
+    }
+    table.print("A write that evicts one key under `allkeys-lru`, on one thread:");
+    Ok(())
+}

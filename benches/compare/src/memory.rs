@@ -1,0 +1,162 @@
+//! Resident memory for each key, and what changes with ten times the keys.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::keys;
+use crate::options::Options;
+use crate::peers::{Peer, Programs, Room};
+use crate::process::{Probe, resident_bytes};
+use crate::report::{NOTHING, Table, Targets, count, figure};
+use crate::throughput;
+
+/// Long enough for a resize to end, and for mimalloc to give back what was freed a second ago.
+const REST: Duration = Duration::from_millis(1200);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Row {
+    /// Resident bytes when empty and for each key
+    Resident,
+    /// The same with 10 x the keys; moka and Redis only if --peers names them
+    Resident10x,
+    /// Uniform reads against dashmap's with 1 x and 10 x the keys
+    Reads10x,
+}
+
+pub fn run(rows: &[Row], options: &Options) -> Result<()> {
+    println!("## Memory\n");
+    let mut targets = Targets::new();
+    let large = rows.contains(&Row::Resident10x);
+    if large || rows.contains(&Row::Resident) {
+        resident(large, options, &mut targets)?;
+    }
+    if rows.contains(&Row::Reads10x) {
+        reads(options, &mut targets)?;
+    }
+    targets.print();
+    Ok(())
+}
+
+fn resident(large: bool, options: &Options, targets: &mut Targets) -> Result<()> {
+    let (few, many) = (options.keys(), 10 * options.keys());
+    let per_key = |keys| format!("Bytes a key, {} keys", count(keys));
+    let mut table = Table::new(
+        "Cache",
+        [
+            "TTL".into(),
+            "Empty, KiB".into(),
+            per_key(few),
+            per_key(many),
+        ],
+    );
+    for peer in options.peers(|peer| peer.is_crate() || peer == Peer::Redis) {
+        eprintln!("Resident memory of {peer}");
+        let [empty, bytes] = Probe::Resident.in_child(peer, few, &options.programs)?;
+        let slow = matches!(peer, Peer::Moka | Peer::Redis);
+        let bytes_large = (large && (!slow || options.names(peer)))
+            .then(|| Probe::Resident.in_child(peer, many, &options.programs))
+            .transpose()?
+            .map(|[_, bytes]| bytes);
+        let ttl = if matches!(peer, Peer::Wane | Peer::Moka | Peer::Redis) {
+            "yes"
+        } else {
+            "no"
+        };
+        let kib = empty / 1024.0;
+        table.row(
+            peer,
+            [
+                ttl.into(),
+                figure(kib),
+                figure(bytes),
+                bytes_large.map_or(NOTHING.into(), figure),
+            ],
+        );
+        if peer == Peer::Wane {
+            targets.add(
+                "An empty engine",
+                "under 1,024 KiB",
+                figure(kib),
+                kib < 1024.0,
+            );
+            targets.add(
+                per_key(few),
+                "at most 118",
+                format!("{bytes:.1}"),
+                bytes <= 118.0,
+            );
+            if let Some(large) = bytes_large {
+                let target = format!("at most 10% above {}'s", count(few));
+                targets.add(
+                    per_key(many),
+                    target,
+                    format!("{large:.1}"),
+                    large <= 1.1 * bytes,
+                );
+            }
+        }
+    }
+    table.print("Growth of resident memory in a fresh process. A key and its value are 80 bytes.");
+    Ok(())
+}
+
+fn reads(options: &Options, targets: &mut Targets) -> Result<()> {
+    let (row, peers) = (throughput::Row::Uniform, [Peer::Wane, Peer::Dashmap]);
+    let threads = options.threads_or(&[row.target_threads()])[0];
+    let mut table = Table::new("Keys", ["wane", "dashmap", "Ratio"]);
+    let mut ratios = Vec::new();
+    for keys in [options.keys(), 10 * options.keys()] {
+        let results = throughput::measure(&[row], &peers, keys, &[threads], options)?;
+        let [own, other] = peers.map(|peer| &results.rates[&(row, threads, peer)]);
+        let ratio = own.over(other);
+        table.row(count(keys), [own, other, &ratio]);
+        ratios.push(ratio);
+    }
+    table.print(&format!(
+        "Millions of uniform reads a second on {}:",
+        crate::report::threads(threads)
+    ));
+    let work = format!(
+        "Reads of {} keys against dashmap",
+        count(10 * options.keys())
+    );
+    let target = format!(
+        "at least {}'s ratio, {}",
+        count(options.keys()),
+        figure(ratios[0].median())
+    );
+    targets.add(
+        work,
+        target,
+        &ratios[1],
+        ratios[1].median() >= ratios[0].median(),
+    );
+    Ok(())
+}
+
+/// The child's side of [`Probe::Resident`].
+pub fn probe(peer: Peer, count: u64, programs: &Programs) -> Result<Vec<f64>> {
+    let own = std::process::id();
+    let unopened = resident_bytes(own)?;
+    let cache = peer.open(Room::Ample(count), programs)?;
+    // Lets background threads start.
+    std::thread::sleep(REST / 10);
+    let pid = cache.process();
+    let opened = resident_bytes(pid)?;
+    let empty = if pid == own {
+        opened - unopened
+    } else {
+        opened
+    };
+    keys::chunks(0..count, |keys| cache.write_all(keys));
+    cache.settle();
+    std::thread::sleep(REST);
+    mimalloc::collect(true);
+    let full = resident_bytes(pid)?;
+    if pid == own {
+        // The process ends next, and freeing would take seconds.
+        std::mem::forget(cache);
+    }
+    Ok(vec![empty, (full - opened) / count as f64])
+}
