@@ -147,12 +147,16 @@ loom: ## Model-check the lock-free protocols
 
 SUITE = all
 
-.PHONY: bench
+.PHONY: bench bench-operations
 bench: ## Measure wane beside its peers; SUITE=... picks one suite, ARGS=--help lists the options
 	$(REQUIRE) $(CARGO) cc
 	$(CARGO) build --locked --release --package wane --package wane-bench
 	WANE_LIBRARY="$(CARGO_TARGET_DIR)/release/libwane.$(if $(filter Darwin,$(shell uname)),dylib,so)" \
 		"$(CARGO_TARGET_DIR)/release/wane-bench" $(SUITE) --charts build/charts $(ARGS)
+
+bench-operations: ## Time single operations with criterion; ARGS=... filters them
+	$(REQUIRE) $(CARGO) cc
+	$(CARGO) bench --locked --package wane --bench operations -- $(ARGS)
 
 # ---- The ABI
 

@@ -61,7 +61,7 @@ fn time_each(cache: &dyn Cache, stream: &Stream, seed: u64, end: Instant) -> Vec
     for (keys, writes) in stream.chunks(seed) {
         times.reserve(keys.len());
         let mut before = Instant::now();
-        if before >= end {
+        if before >= end && !times.is_empty() {
             break;
         }
         for (key, &write) in keys::slices(keys).zip(writes) {
@@ -103,10 +103,8 @@ fn crowded(
             times.sort_unstable();
             for (samples, (_, share)) in results.entry(*peer).or_default().iter_mut().zip(QUANTILES)
             {
-                let time = times.get((times.len().saturating_sub(1) as f64 * share) as usize);
-                samples
-                    .0
-                    .push(time.map_or(f64::NAN, |&nanos| f64::from(nanos) / 1e3));
+                let time = times[((times.len() - 1) as f64 * share) as usize];
+                samples.0.push(f64::from(time) / 1e3);
             }
         }
     }

@@ -9,7 +9,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::{Results, Row};
 use crate::peers::Peer;
-use crate::report::{self, figure};
+use crate::report;
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
@@ -133,13 +133,7 @@ fn scaling(area: &Area<'_>, results: &Results, row: Row, thread_counts: &[usize]
         .label_style((FONT, 14))
         .y_labels(6)
         .x_label_formatter(&|&x| thread_counts.get(x).map_or(String::new(), usize::to_string))
-        .y_label_formatter(&|&y| {
-            if y.fract() == 0.0 {
-                y.to_string()
-            } else {
-                figure(y)
-            }
-        })
+        .y_label_formatter(&|&y| ((y * 1000.0).round() / 1000.0).to_string())
         .draw()?;
     // Backwards, so that wane's line lies on top.
     for &(peer, colour) in DRAWN.iter().rev() {

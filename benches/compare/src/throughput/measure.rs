@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Barrier, OnceLock};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Row;
 use crate::keys::{CHUNK, Key, Stream, key};
@@ -141,10 +141,19 @@ pub fn measure(
             for &threads in thread_counts {
                 for &peer in &order {
                     let cache = &*loaded[&peer];
-                    let counts = together(threads, |index, start| {
-                        let seed = (round << 32 | threads << 16 | index) as u64;
-                        work(row, stream.as_ref(), cache, seed, start, duration)
-                    });
+                    let turn = || {
+                        together(threads, |index, start| {
+                            let seed = (round << 32 | threads << 16 | index) as u64;
+                            work(row, stream.as_ref(), cache, seed, start, duration)
+                        })
+                    };
+                    // On a busy machine a short turn may get no CPU at all, which is not a rate of 0.
+                    let counts = std::iter::repeat_with(turn)
+                        .take(100)
+                        .find(|counts| counts.iter().any(|count| count.0 > 0))
+                        .with_context(|| {
+                            format!("{peer} finishes nothing in a turn: raise --duration")
+                        })?;
                     cache.settle();
                     let requests: usize = counts.iter().map(|count| count.0).sum();
                     let misses: usize = counts.iter().map(|count| count.1).sum();
@@ -156,7 +165,7 @@ pub fn measure(
                         .0
                         .push(rate);
                     let missed = results.missed.entry(peer).or_default();
-                    *missed = missed.max(misses as f64 / requests.max(1) as f64);
+                    *missed = missed.max(misses as f64 / requests as f64);
                 }
             }
             // Nobody always goes first.
