@@ -48,7 +48,7 @@ impl Display for Kind {
 
 pub enum Store {
     Wane(Db),
-    Redis(Connection, Server),
+    Redis(Box<Connection>, Server),
 }
 
 impl Store {
@@ -59,7 +59,7 @@ impl Store {
             Kind::Lazy => ActiveExpire::Lazy,
             Kind::Redis => {
                 let server = Server::start(redis)?;
-                return Ok(Self::Redis(server.connect()?, server));
+                return Ok(Self::Redis(server.connect()?.into(), server));
             }
         };
         Ok(Self::Wane(Db::builder().active_expire(strategy).open()?))
