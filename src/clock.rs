@@ -27,9 +27,16 @@ impl Deadline {
     }
 }
 
-/// The coarse clock costs a fifth of the precise one and lags it by a timer tick or two.
-/// It may only prove that a deadline is at least this many milliseconds away.
-const COARSE_MARGIN: u64 = 250;
+/// The coarse clock costs a fifth of the precise one and lags it by a timer tick or two. It
+/// is read in whole seconds, and may only prove that a deadline comes more than this many
+/// milliseconds after the start of its second.
+const COARSE_MARGIN: u64 = 1250;
+
+/// Whether `deadline` is certainly ahead, in the `second` that the coarse clock gave.
+#[inline(always)]
+pub(crate) fn is_far(deadline: Deadline, second: u64) -> bool {
+    deadline.0 > second * 1000 + COARSE_MARGIN
+}
 
 /// The manual clock stops here (the year 10000), far from any overflow.
 const MANUAL_LIMIT: Duration = Duration::from_secs(253_402_300_800);
@@ -51,19 +58,19 @@ impl Clock {
         match kind {
             ClockKind::Wall => wall,
             ClockKind::Steady => {
-                let uptime = system(SystemClock::MONOTONIC, 0).micros(true);
-                let offset = wall.micros(true) as i64 - uptime as i64;
+                let uptime = system(SystemClock::MONOTONIC, 0).micros();
+                let offset = wall.micros() as i64 - uptime as i64;
                 system(SystemClock::MONOTONIC, offset)
             }
-            ClockKind::Manual => Self::Manual(AtomicU64::new(wall.micros(true) / 1000 * 1000)),
+            ClockKind::Manual => Self::Manual(AtomicU64::new(wall.micros() / 1000 * 1000)),
         }
     }
 
     #[inline]
-    fn micros(&self, precise: bool) -> u64 {
+    fn micros(&self) -> u64 {
         match self {
             Self::System { source, offset } => {
-                let (seconds, nanos) = source.read(precise);
+                let (seconds, nanos) = source.read(true);
                 (seconds * 1_000_000 + i64::from(nanos / 1000) + offset).max(0) as u64
             }
             // Acquire: pairs with `set` and `advance`.
@@ -71,14 +78,36 @@ impl Clock {
         }
     }
 
+    /// Unix seconds on the coarse clock.
+    #[inline(always)]
+    pub(crate) fn rough_seconds(&self) -> u64 {
+        match self {
+            Self::System { source, offset: 0 } => source.read(false).0 as u64,
+            _ => self.rough_seconds_slowly(),
+        }
+    }
+
+    fn rough_seconds_slowly(&self) -> u64 {
+        let Self::System { source, offset } = self else {
+            return self.micros() / 1_000_000;
+        };
+        let (seconds, nanos) = source.read(false);
+        (seconds * 1_000_000 + i64::from(nanos / 1000) + offset).max(0) as u64 / 1_000_000
+    }
+
+    #[cold]
+    pub(crate) fn has_passed(&self, deadline: Deadline) -> bool {
+        deadline.0 < self.micros() / 1000
+    }
+
     pub(crate) fn now(&self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_micros(self.micros(true))
+        SystemTime::UNIX_EPOCH + Duration::from_micros(self.micros())
     }
 
     /// Real time until `deadline` has passed, or `None` if waiting cannot bring that about.
     pub(crate) fn until_past(&self, deadline: Deadline) -> Option<Duration> {
         let past = deadline.0.saturating_add(1).saturating_mul(1000);
-        let left = Duration::from_micros(past.saturating_sub(self.micros(true)));
+        let left = Duration::from_micros(past.saturating_sub(self.micros()));
         let moves = matches!(self, Self::System { .. }) && deadline.is_set();
         (moves || left.is_zero()).then_some(left)
     }
@@ -119,9 +148,9 @@ fn out_of_range() -> Error {
 /// The one "now" of a command, read only when it is needed and only as precisely.
 pub(crate) struct Now<'a> {
     clock: &'a Clock,
-    /// Microseconds, or `UNREAD`.
+    /// Each is `UNREAD` until then.
     micros: Cell<u64>,
-    precise: Cell<bool>,
+    second: Cell<u64>,
 }
 
 const UNREAD: u64 = u64::MAX;
@@ -132,14 +161,15 @@ impl<'a> Now<'a> {
         Self {
             clock,
             micros: Cell::new(UNREAD),
-            precise: Cell::new(false),
+            second: Cell::new(UNREAD),
         }
     }
 
     #[inline]
     pub(crate) fn micros(&self) -> u64 {
-        if !self.precise.replace(true) {
-            self.micros.set(self.clock.micros(true));
+        if self.micros.get() == UNREAD {
+            self.micros.set(self.clock.micros());
+            self.second.set(self.micros.get() / 1_000_000);
         }
         self.micros.get()
     }
@@ -150,22 +180,17 @@ impl<'a> Now<'a> {
     }
 
     #[inline]
-    fn rough_micros(&self) -> u64 {
-        if self.micros.get() == UNREAD {
-            self.micros.set(self.clock.micros(false));
-        }
-        self.micros.get()
-    }
-
-    #[inline]
     pub(crate) fn rough_seconds(&self) -> u64 {
-        self.rough_micros() / 1_000_000
+        if self.second.get() == UNREAD {
+            self.second.set(self.clock.rough_seconds());
+        }
+        self.second.get()
     }
 
     /// Whether a key with this deadline is stale.
     #[inline]
     pub(crate) fn is_past(&self, deadline: Deadline) -> bool {
-        deadline.0 <= self.rough_micros() / 1000 + COARSE_MARGIN && deadline.0 < self.millis()
+        !is_far(deadline, self.rough_seconds()) && deadline.0 < self.millis()
     }
 
     /// The latest deadline that has passed, if any has.

@@ -20,6 +20,8 @@ const ALIGN: usize = 16;
 /// mimalloc's largest size class. Larger blocks take whole `SLICE`s.
 const LARGEST_CLASS: usize = 80 << 10;
 const SLICE: usize = 64 << 10;
+/// Such a block begins this far into its first slice, at most.
+const SLICE_HEADER: usize = 4 << 10;
 
 /// The system gave no memory.
 #[derive(Debug)]
@@ -46,7 +48,7 @@ pub(crate) const fn size_class(size: usize) -> usize {
     } else if size <= LARGEST_CLASS {
         1 << ((size - 1).ilog2() - 2)
     } else {
-        SLICE
+        return (size + SLICE_HEADER).next_multiple_of(SLICE) - SLICE_HEADER;
     };
     (size + step - 1) & !(step - 1)
 }

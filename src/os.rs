@@ -40,12 +40,12 @@ impl SystemClock {
     #[inline]
     pub(crate) fn read(self, precise: bool) -> (i64, u32) {
         let id = if precise { self.precise } else { self.coarse };
-        let mut time = libc::timespec {
-            tv_sec: 0,
-            tv_nsec: 0,
+        let mut time = MaybeUninit::uninit();
+        // SAFETY: the call fills `time`; it cannot fail for these clocks.
+        let time = unsafe {
+            libc::clock_gettime(id, time.as_mut_ptr());
+            time.assume_init()
         };
-        // SAFETY: `time` is a valid place to write; the call cannot fail for these clocks.
-        unsafe { libc::clock_gettime(id, &mut time) };
         (time.tv_sec, time.tv_nsec as u32)
     }
 }

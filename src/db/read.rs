@@ -14,7 +14,6 @@ use crate::table::Hash;
 const BATCH: usize = 16;
 
 /// Looks a key up as a hit or a miss.
-#[inline(always)]
 fn counted<'g>(cx: &'g Cx<'_>, store: &'g Store, hash: Hash, key: &[u8]) -> Option<Entry<'g>> {
     if let Lookup::Live(found) = cx.lookup(store, hash, key) {
         cx.count(Counter::Hits);
@@ -70,14 +69,26 @@ impl Db {
         key: impl AsRef<[u8]>,
         read: impl FnOnce(ValueRef<'_>) -> R,
     ) -> Option<R> {
-        self.peek(
-            key.as_ref(),
-            #[inline(always)]
-            |cx, entry| {
-                cx.touch(entry);
-                read(ValueRef(entry.payload()))
-            },
-        )
+        let (world, key) = (&self.core.world, key.as_ref());
+        let second = world.clock.rough_seconds();
+        if self.core.is_usable()
+            && let Some(seat) = world.roster.last_seat()
+        {
+            let pin = world.reclaimer.pin(seat.epochs(), &seat.shared.retirer);
+            let table = &self.keyspace.load(&pin).table;
+            if let Some(entry) = world.read_quickly(seat.shared, seat.local(), &pin, table, table.hash(key), key, second) {
+                return entry.map(|entry| read(ValueRef(entry.payload())));
+            }
+        }
+        self.read_slowly(key, read)
+    }
+
+    #[inline(never)]
+    fn read_slowly<R>(&self, key: &[u8], read: impl FnOnce(ValueRef<'_>) -> R) -> Option<R> {
+        self.peek(key, |cx, entry| {
+            cx.touch(entry);
+            read(ValueRef(entry.payload()))
+        })
     }
 
     /// GET of each key, several times as fast as one by one because their memory is fetched
@@ -112,13 +123,13 @@ impl Db {
                     *hash = table.hash(key.as_ref());
                     table.prefetch_bucket(&cx.pin, *hash);
                 }
-                cx.moment();
+                let second = cx.now.rough_seconds();
                 hashes[..keys.len()]
                     .iter()
                     .for_each(|&hash| table.prefetch_entry(&cx.pin, hash));
                 for ((index, key), hash) in (first..).zip(keys).zip(hashes) {
-                    let entry =
-                        counted(cx, store, hash, key.as_ref()).inspect(|&entry| cx.touch(entry));
+                    let key = key.as_ref();
+let entry = (cx.world.read_quickly(cx.worker, cx.scratch, &cx.pin, table, hash, key, second)).unwrap_or_else(|| counted(cx, store, hash, key).inspect(|&entry| cx.touch(entry)));
                     read(index, entry.map(|entry| ValueRef(entry.payload())));
                 }
             });

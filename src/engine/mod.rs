@@ -97,6 +97,7 @@ impl Core {
         let before = (world.settings.notify(), world.budget.limit());
         world.settings.apply(pairs, Phase::Running)?;
         world.apply_limit();
+        world.recency.set_order(rank::order(world.settings.policy()));
         world.enter(|cx| {
             if (world.settings.notify(), world.budget.limit()) != before {
                 world

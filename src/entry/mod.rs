@@ -247,8 +247,15 @@ impl<'a> Entry<'a> {
         unsafe { std::slice::from_raw_parts(start, len) }
     }
 
+    /// Whether this is a live key, of the narrow layout, that equals `key`.
+    #[inline(always)]
+    pub(crate) fn is_plain_with_key(self, key: &[u8]) -> bool {
+        let unusual = STATUS_MASK | WIDE | PLACEHOLDER;
+        self.shape & unusual == Status::Live as u64 && self.has_key(key)
+    }
+
     /// Compares keys of up to 32 bytes in two overlapping halves, to spare a call.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn has_key(self, key: &[u8]) -> bool {
         #[inline(always)]
         fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {

@@ -1,6 +1,7 @@
 //! One database: looking a key up, storing one, and the one way in which entries leave.
 
 mod page;
+mod quick;
 mod store;
 mod world;
 
@@ -311,11 +312,10 @@ impl Cx<'_> {
     #[inline(always)]
     pub(crate) fn after_use(&self, entry: Entry<'_>, modifies: bool) -> Access {
         let (access, now, settings) = (Access(entry.access()), self.moment(), &self.world.settings);
-        match rank::order(settings.policy()) {
-            Order::Frequency => access.counted(now, settings, self.random()),
-            Order::Adaptive => access.seen(now),
-            Order::Modification if !modifies => access,
-            _ => access.used(now),
+        match self.world.recency.after_read(access, now) {
+            None => access.counted(now, settings, self.random()),
+            Some(_) if modifies && rank::order(settings.policy()) == Order::Modification => access.used(now),
+            Some(after) => after,
         }
     }
 

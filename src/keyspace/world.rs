@@ -48,6 +48,13 @@ pub(crate) struct Scratch {
     pub(crate) notes: RefCell<Option<Box<Notes>>>,
 }
 
+impl Scratch {
+    #[inline]
+    pub(super) fn random(&self) -> u64 {
+        self.random.borrow_mut().next_u64()
+    }
+}
+
 pub(crate) type Seat<'a> = reclaim::Seat<'a, Worker, Scratch>;
 type Seats = Roster<Worker, Scratch>;
 
@@ -115,6 +122,7 @@ impl World {
             expiry_lag: Histogram::default(),
             settings,
         };
+        world.recency.set_order(rank::order(world.settings.policy()));
         world.charge_own(
             size_of::<Self>() + size_of::<Reclaimer>() + size_of_val(&*world.databases),
         );
@@ -292,7 +300,7 @@ impl Cx<'_> {
 
     #[inline]
     pub(crate) fn random(&self) -> u64 {
-        self.scratch.random.borrow_mut().next_u64()
+        self.scratch.random()
     }
 
     /// A number below `bound`, or zero.

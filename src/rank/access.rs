@@ -12,6 +12,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::Order;
 use crate::config::Settings;
 
 const STAMP_BITS: u32 = 24;
@@ -37,7 +38,12 @@ pub(crate) struct Recency {
     ticks: AtomicU64,
     /// About how many keys the cache holds.
     keys: AtomicU64,
+    /// The bits that a read sets under the current policy, or `COUNTS`.
+    read_mask: AtomicU64,
 }
+
+/// The read mask under LFU, where a read does more than set bits.
+const COUNTS: u64 = u64::MAX;
 
 impl Recency {
     pub(crate) fn keys(&self) -> u64 {
@@ -46,6 +52,26 @@ impl Recency {
 
     pub(crate) fn set_keys(&self, keys: u64) {
         self.keys.store(keys, Relaxed);
+    }
+
+    pub(crate) fn set_order(&self, order: Order) {
+        let (second, tick) = (STAMP_MASK << SECOND_SHIFT, STAMP_MASK << TICK_SHIFT);
+        let mask = match order {
+            Order::Frequency => COUNTS,
+            // Its sweep moves the tick.
+            Order::Adaptive => second | SEEN,
+            Order::Modification => 0,
+            Order::Use | Order::Deadline | Order::Random => second | tick,
+        };
+        self.read_mask.store(mask, Relaxed);
+    }
+
+    /// `access` after a read at `now`, or `None` if that takes `Access::counted`.
+    #[inline(always)]
+    pub(crate) fn after_read(&self, access: Access, now: Moment) -> Option<Access> {
+        let mask = self.read_mask.load(Relaxed);
+        let stamp = now.second << SECOND_SHIFT | (now.tick & STAMP_MASK) << TICK_SHIFT | SEEN;
+        (mask != COUNTS).then(|| access.with(mask, stamp))
     }
 
     /// Counts an insertion into this thread's `progress` towards the next tick.
@@ -156,12 +182,6 @@ impl Access {
         let rises = random.checked_mul(odds + 1).is_some();
         let frequency = frequency.saturating_add(rises.into());
         self.with(FREQUENCY_MASK, frequency.into()).used(now)
-    }
-
-    /// After a use under the adaptive policy, whose sweep moves the tick.
-    #[inline]
-    pub(crate) fn seen(self, now: Moment) -> Self {
-        Self(self.0 | SEEN).with_second(now)
     }
 
     pub(super) fn is_seen(self) -> bool {

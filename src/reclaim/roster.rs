@@ -109,10 +109,22 @@ impl<S, L> Roster<S, L> {
     /// This thread's seat. `furnish` makes a new one, given its number, if none is free.
     #[inline]
     pub(crate) fn seat(&self, furnish: impl Fn(usize) -> (S, L)) -> Seat<'_, S, L> {
-        let (claim, temporary) = match LAST.get() {
-            (id, claim) if id == self.id => (claim, None),
-            _ => self.find_claim(&furnish),
-        };
+        self.last_seat().unwrap_or_else(|| {
+            let (claim, temporary) = self.find_claim(&furnish);
+            self.seat_of(claim, temporary)
+        })
+    }
+
+    /// This thread's seat, if this is the roster that it used last.
+    #[inline(always)]
+    pub(crate) fn last_seat(&self) -> Option<Seat<'_, S, L>> {
+        let (id, claim) = LAST.get();
+        (id == self.id).then(|| self.seat_of(claim, None))
+    }
+
+    /// `claim` comes from `LAST` or `find_claim`.
+    #[inline(always)]
+    fn seat_of(&self, claim: *const Claim, temporary: Option<Rc<Claim>>) -> Seat<'_, S, L> {
         // SAFETY: the claim is in `temporary` or in `CLAIMS`, which keeps it until the thread
         // ends or the roster is gone; a `Seat` cannot leave the thread or outlive the roster.
         // The claim is this roster's, so its node has this type.

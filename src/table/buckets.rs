@@ -75,6 +75,12 @@ impl Buckets {
         (position.0 >> self.shift) as usize & (self.len() - 1)
     }
 
+    #[inline]
+    pub(super) fn head(&self, bucket: usize) -> &Line {
+        // SAFETY: the length is a power of two, so the mask keeps the index below it.
+        unsafe { self.lines.get_unchecked(bucket & (self.len() - 1)) }
+    }
+
     /// Where `bucket` begins, in the shard that holds `within`.
     pub(super) fn start_of(&self, bucket: usize, within: Position) -> Position {
         Position(within.shard_start().0 | (bucket as u64) << self.shift)

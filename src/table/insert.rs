@@ -90,9 +90,7 @@ impl Table {
     fn publish<'g>(&self, bucket: Bucket<'g>, word: Word) -> Result<&'g Slot, Conflict> {
         let mut last = bucket.head;
         for line in bucket.head.chain() {
-            let mut free = line.matches(Word::EMPTY.tag());
-            while let Some(slot) = line.slots.get(free.trailing_zeros() as usize) {
-                free &= free - 1;
+            for slot in line.select(!line.occupied()) {
                 if slot.swap_if(Word::EMPTY, word).is_ok() {
                     return Ok(slot);
                 }

@@ -3,6 +3,7 @@
 //! All zero means "not filled yet". A filled word is never zero again, so a late helper of
 //! a resize cannot put back an entry that has since been removed.
 
+use std::num::NonZero;
 use std::ptr::NonNull;
 
 use super::Hash;
@@ -13,6 +14,8 @@ use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed};
 
 /// The models use short lines, so that they reach overflow with few keys.
 pub(super) const SLOTS: usize = if cfg!(loom) { 2 } else { 7 };
+
+const ALL_SLOTS: u32 = (1 << SLOTS) - 1;
 
 /// Set on every word of a bucket that is being moved, link first. A frozen word's contents
 /// never change again, so all helpers compute the same new bucket from it.
@@ -195,12 +198,62 @@ impl Line {
         std::iter::successors(Some(self), |line| line.link().next)
     }
 
-    /// A bit for each slot with this tag, found without a branch.
-    #[inline]
+    /// A bit for each slot with this tag, found without a branch. It is a filter only: a slot
+    /// that matches is loaded again.
+    #[inline(always)]
     pub(super) fn matches(&self, tag: u16) -> u32 {
-        // Relaxed: a filter only; a slot that matches is loaded again.
-        let hit = |slot: &Slot| u32::from(Word(slot.0.load(Relaxed)).tag() == tag);
-        (self.slots.iter().rev()).fold(0, |mask, slot| mask * 2 + hit(slot))
+        #[cfg(all(target_arch = "x86_64", not(loom)))]
+        {
+            let mask: u32;
+            // SAFETY: the line is 64 aligned bytes, and SSE2 is part of x86-64. The loads are
+            // in assembly because they race with stores: there they act as Relaxed loads of
+            // each word, which Rust's vector intrinsics do not promise.
+            unsafe {
+                std::arch::asm!(
+                    "movaps {low}, [{line}]",
+                    "shufps {low}, [{line} + 16], 0xdd",
+                    "movaps {high}, [{line} + 32]",
+                    "shufps {high}, [{line} + 48], 0xdd",
+                    "psrad {low}, 16",
+                    "psrad {high}, 16",
+                    "packssdw {low}, {high}",
+                    "pcmpeqw {low}, {tags}",
+                    "packsswb {low}, {low}",
+                    "pmovmskb {mask:e}, {low}",
+                    line = in(reg) self,
+                    tags = in(xmm_reg) std::arch::x86_64::_mm_set1_epi16(tag as i16),
+                    low = out(xmm_reg) _,
+                    high = out(xmm_reg) _,
+                    mask = lateout(reg) mask,
+                    options(nostack, preserves_flags),
+                );
+            }
+            mask & ALL_SLOTS
+        }
+        #[cfg(not(all(target_arch = "x86_64", not(loom))))]
+        {
+            // Relaxed: nothing is read through it.
+            let hit = |slot: &Slot| u32::from(Word(slot.0.load(Relaxed)).tag() == tag);
+            (self.slots.iter().rev()).fold(0, |mask, slot| mask * 2 + hit(slot))
+        }
+    }
+
+    /// The slots that are in use, as a filter like `matches`.
+    #[inline]
+    pub(super) fn occupied(&self) -> u32 {
+        self.matches(Word::EMPTY.tag()) ^ ALL_SLOTS
+    }
+
+    /// The slots whose bits are set in `mask`.
+    #[inline(always)]
+    pub(super) fn select(&self, mut mask: u32) -> impl Iterator<Item = &Slot> {
+        mask &= ALL_SLOTS;
+        std::iter::from_fn(move || {
+            let index = NonZero::new(mask)?.trailing_zeros();
+            mask &= mask - 1;
+            // SAFETY: only the bits of slots are set.
+            Some(unsafe { self.slots.get_unchecked(index as usize) })
+        })
     }
 
     /// Starts loading the entries that `wanted` accepts. It reads none, so any line will do.

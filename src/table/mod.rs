@@ -101,9 +101,7 @@ impl<'g> Bucket<'g> {
     ) -> Option<Found<'g>> {
         let mut line = self.head;
         loop {
-            let mut matches = line.matches(tag);
-            while let Some(slot) = line.slots.get(matches.trailing_zeros() as usize) {
-                matches &= matches - 1;
+            for slot in line.select(line.matches(tag)) {
                 let word = slot.load();
                 if word.tag() == tag {
                     // A short value ends in the entry's second line: ask for both at once.
@@ -162,8 +160,7 @@ impl Table {
         let mut buckets = self.shard(pin, position);
         loop {
             let index = buckets.bucket_of(position);
-            // SAFETY: `bucket_of` masks with the length, a power of two.
-            let head = unsafe { buckets.lines.get_unchecked(index) };
+            let head = buckets.head(index);
             // The first link is frozen before anything moves, so one load usually settles it.
             match head.link().is_frozen().then(|| buckets.moved_to(index)) {
                 Some(Some(next)) => buckets = next,
@@ -191,6 +188,29 @@ impl Table {
             .search(hash.tag(), key, live)
     }
 
+    /// `find` for the usual case, in so few instructions that the processor overlaps the
+    /// cache misses of consecutive calls. `None` means that the case is not the usual one.
+    #[inline(always)]
+    pub(crate) fn find_quickly<'g>(&'g self, pin: &'g Pin<'_>, hash: Hash, key: &[u8]) -> Option<Option<Entry<'g>>> {
+        let buckets = self.shard(pin, hash.position());
+        let mut line = buckets.head(buckets.bucket_of(hash.position()));
+        loop {
+            let link = line.link();
+            if link.is_frozen() {
+                return None;
+            }
+            if let Some(slot) = line.select(line.matches(hash.tag())).next() {
+                let word = Some(slot.load()).filter(|word| word.is_occupied())?;
+                prefetch(word.address() + 64);
+                // SAFETY: the first link was not frozen, so `pin` has seen the bucket unmoved.
+                let entry = unsafe { word.entry() };
+                return entry.is_plain_with_key(key).then_some(Some(entry));
+            }
+            let Some(next) = link.next else { return Some(None) };
+            line = next;
+        }
+    }
+
     /// Starts loading the bucket for `hash`.
     #[inline]
     pub(crate) fn prefetch_bucket(&self, pin: &Pin<'_>, hash: Hash) {
@@ -203,10 +223,7 @@ impl Table {
     #[inline]
     pub(crate) fn prefetch_entry(&self, pin: &Pin<'_>, hash: Hash) {
         let head = self.locate(pin, hash.position()).head;
-        match head
-            .slots
-            .get(head.matches(hash.tag()).trailing_zeros() as usize)
-        {
+        match head.select(head.matches(hash.tag())).next() {
             Some(slot) => {
                 let address = slot.load().address();
                 prefetch(address);

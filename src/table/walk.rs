@@ -32,17 +32,12 @@ impl<'g> Bucket<'g> {
     #[inline]
     fn visit(self, among: Among, visit: &mut impl FnMut(Found<'g>)) {
         for line in self.head.chain() {
-            // Gathered first and without branches, since which slots are in use is random.
-            let words = line.slots.each_ref().map(|slot| slot.load());
-            let bit = |word: &Word| u32::from(among.includes(*word));
-            let mut wanted = words
-                .iter()
-                .rev()
-                .fold(0, |mask, word| mask * 2 + bit(word));
-            while wanted != 0 {
-                let index = wanted.trailing_zeros() as usize;
-                wanted &= wanted - 1;
-                let found = self.found(&line.slots[index], words[index]);
+            for slot in line.select(line.occupied()) {
+                let word = slot.load();
+                if !among.includes(word) {
+                    continue;
+                }
+                let found = self.found(slot, word);
                 if found.entry.status() == Status::Live && !found.entry.is_placeholder() {
                     visit(found);
                 }
@@ -94,9 +89,7 @@ impl Table {
     ) -> Option<Found<'g>> {
         let bucket = self.locate(pin, position);
         for line in bucket.head.chain() {
-            let mut matches = line.matches(word.tag());
-            while let Some(slot) = line.slots.get(matches.trailing_zeros() as usize) {
-                matches &= matches - 1;
+            for slot in line.select(line.matches(word.tag())) {
                 let current = slot.load();
                 if current.is_occupied() && current.thawed() == word.thawed() {
                     let found = bucket.found(slot, current);
