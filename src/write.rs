@@ -82,6 +82,7 @@ pub(crate) fn write<R>(
     intent: Intent,
     mut command: impl FnMut(&Spot<'_>) -> Attempt<R>,
 ) -> Result<R> {
+    let hash = keyspace.approach(key);
     let seat = world.seat();
     if let Some(bytes) = intent.stores {
         pace(world, &seat, bytes)?;
@@ -90,9 +91,7 @@ pub(crate) fn write<R>(
     loop {
         let cx = world.pin(&seat);
         let store = keyspace.load(&cx.pin);
-        let hash = store.table.hash(key);
         if intent.timed {
-            store.table.prefetch_bucket(&cx.pin, hash);
             cx.now.micros();
         }
         let lookup = if intent.restores {

@@ -70,13 +70,14 @@ impl Db {
         read: impl FnOnce(ValueRef<'_>) -> R,
     ) -> Option<R> {
         let (world, key) = (&self.core.world, key.as_ref());
+        let hash = self.keyspace.approach(key);
         let second = world.clock.rough_seconds();
         if self.core.is_usable()
             && let Some(seat) = world.roster.last_seat()
         {
             let pin = world.reclaimer.pin(seat.epochs(), &seat.shared.retirer);
             let table = &self.keyspace.load(&pin).table;
-            if let Some(entry) = world.read_quickly(seat.shared, seat.local(), &pin, table, table.hash(key), key, second) {
+            if let Some(entry) = world.read_quickly(seat.shared, seat.local(), &pin, table, hash, key, second) {
                 return entry.map(|entry| read(ValueRef(entry.payload())));
             }
         }

@@ -105,7 +105,9 @@ fn resize(core: &Core, until: Instant) -> Option<Duration> {
                 .table
                 .resize_some(&cx.pin, store.estimate(Among::AllKeys))
         });
-        resized.count() > 0
+        let any = resized.count() > 0;
+        cx.world.keyspaces().for_each(|keyspace| keyspace.renew_hints(&cx.pin));
+        any
     };
     while core.world.enter(step) {
         if Instant::now() >= until {

@@ -18,7 +18,7 @@ use crate::rank::{self, Model, Moment, Notes, Order, Pool, Recency};
 use crate::reclaim::{self, Doomed, EpochCell, Pin, Reclaimer, Retirer, Roster};
 use crate::stats::{Counter, Counters, Histogram};
 use crate::sync::{AtomicU64, Relaxed, SeqCst, Signal, lock};
-use crate::table::{Among, Bound, KeyHasher, Position};
+use crate::table::{Among, Bound, Hash, Hints, KeyHasher, Position};
 
 /// The part of a seat that other threads read.
 #[derive(Default)]
@@ -59,7 +59,31 @@ pub(crate) type Seat<'a> = reclaim::Seat<'a, Worker, Scratch>;
 type Seats = Roster<Worker, Scratch>;
 
 /// One database. A flush swaps its store for an empty one.
-pub(crate) type Keyspace = EpochCell<Store>;
+pub(crate) struct Keyspace {
+    store: EpochCell<Store>,
+    hasher: KeyHasher,
+    hints: Hints,
+}
+
+impl Keyspace {
+    #[inline(always)]
+    pub(crate) fn load<'g>(&'g self, pin: &'g Pin<'_>) -> &'g Store {
+        self.store.load(pin)
+    }
+
+    /// Hashes `key`, and starts loading its bucket. It needs no pin, and is best before one.
+    #[inline(always)]
+    pub(crate) fn approach(&self, key: &[u8]) -> Hash {
+        let hash = self.hasher.hash(key);
+        self.hints.prefetch_bucket(hash);
+        hash
+    }
+
+    /// Keeps `approach` accurate after a resize or a flush.
+    pub(crate) fn renew_hints(&self, pin: &Pin<'_>) {
+        self.hints.renew(pin, &self.load(pin).table);
+    }
+}
 
 pub(crate) struct World {
     pub(crate) settings: Settings,
@@ -191,7 +215,10 @@ impl World {
         // SeqCst: comes before the fence of any write to the database, so the sweeper that
         // misses it here is woken by that write.
         self.selected.fetch_max(database as usize + 1, SeqCst);
-        Some(slot.get_or_init(|| Arc::new(EpochCell::new(self.new_store(database)))))
+        Some(slot.get_or_init(|| {
+            self.charge_own(size_of::<Keyspace>());
+            Arc::new(Keyspace { store: EpochCell::new(self.new_store(database)), hasher: self.hasher.clone(), hints: Hints::new() })
+        }))
     }
 
     #[inline]
@@ -368,7 +395,7 @@ impl Cx<'_> {
     pub(crate) fn flush(&self, keyspace: &Keyspace) -> (Doomed, u64, u64) {
         let mut empty = self.world.new_store(keyspace.load(&self.pin).database);
         empty.generation = self.world.flushes.fetch_add(1, Relaxed) + 1;
-        let (old, doomed) = keyspace.replace(empty, &self.pin);
+        let (old, doomed) = keyspace.store.replace(empty, &self.pin);
         self.changed(old, None);
         let amount = old.write_off();
         (

@@ -13,6 +13,7 @@
 
 mod buckets;
 mod hash;
+mod hints;
 mod index;
 mod insert;
 mod line;
@@ -22,6 +23,7 @@ mod walk;
 use std::sync::Arc;
 
 pub(crate) use hash::{Hash, KeyHasher, Position};
+pub(crate) use hints::Hints;
 pub(crate) use index::Bound;
 pub(crate) use line::Word;
 pub(crate) use walk::Among;
