@@ -9,6 +9,7 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 
 use crate::error::{Error, ErrorKind};
+use crate::os;
 
 /// A table slot has this many bits for an address. Memory above them is given back and
 /// reported as exhausted; Linux hands out none unless a program asks for it.
@@ -70,11 +71,6 @@ mod backend {
         }
     }
 
-    pub(super) unsafe fn alloc_zeroed(layout: Layout) -> *mut u8 {
-        // SAFETY: as in `alloc`.
-        unsafe { mi::mi_zalloc_aligned(layout.size(), layout.align()).cast() }
-    }
-
     #[inline]
     pub(super) unsafe fn dealloc(block: *mut u8, _: Layout) {
         // SAFETY: the caller passes a block of this allocator, once.
@@ -86,6 +82,18 @@ use crate::models::arena as backend;
 #[cfg(not(any(feature = "mimalloc", loom)))]
 use std::alloc as backend;
 
+/// Sets the allocator up for an engine.
+pub(crate) fn prepare() {
+    // By default mimalloc returns memory only in whole huge pages, which keeps a third more
+    // resident after the sizes of values change. A host's own choice is left alone.
+    #[cfg(feature = "mimalloc")]
+    // SAFETY: the option exists, and takes a size in KiB.
+    unsafe {
+        use libmimalloc_sys::{mi_option_arena_purge_min_size, mi_option_set_default};
+        mi_option_set_default(mi_option_arena_purge_min_size, (SLICE >> 10) as _);
+    }
+}
+
 /// Returns free pages to the system.
 pub(crate) fn trim() {
     #[cfg(feature = "mimalloc")]
@@ -96,15 +104,11 @@ pub(crate) fn trim() {
 }
 
 #[inline]
-fn allocate(layout: Layout, zeroed: bool) -> Result<NonNull<u8>, Exhausted> {
+fn allocate(layout: Layout) -> Result<NonNull<u8>, Exhausted> {
     assert!(layout.size() > 0);
     // SAFETY: the size is not zero, and a block that is out of reach is freed unused.
     unsafe {
-        let block = if zeroed {
-            backend::alloc_zeroed(layout)
-        } else {
-            backend::alloc(layout)
-        };
+        let block = backend::alloc(layout);
         if !is_addressable(block.addr()) {
             backend::dealloc(block, layout);
             return Err(Exhausted);
@@ -135,7 +139,7 @@ impl Block {
     #[inline]
     pub(crate) fn new(size: usize) -> Result<Self, Exhausted> {
         let layout = Layout::from_size_align(size, ALIGN).map_err(|_| Exhausted)?;
-        allocate(layout, false).map(|start| Self { start, size })
+        allocate(layout).map(|start| Self { start, size })
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -168,7 +172,7 @@ impl Drop for Block {
 
 /// Moves `value` into engine memory, as `Box::into_raw(Box::new(value))` would.
 pub(crate) fn leak<T>(value: T) -> Result<NonNull<T>, Exhausted> {
-    let place = allocate(Layout::new::<T>(), false)?.cast();
+    let place = allocate(Layout::new::<T>())?.cast();
     // SAFETY: `place` is fresh, with the size and alignment of `T`.
     unsafe { place.write(value) };
     Ok(place)
@@ -198,9 +202,11 @@ unsafe impl Zeroed for crate::sync::AtomicU64 {}
 // SAFETY: as above.
 unsafe impl Zeroed for std::sync::atomic::AtomicU32 {}
 
-/// Arrays under this size come from the global allocator, so that an engine which never
-/// stored a key has not made mimalloc map its first huge page.
-const SMALL_ARRAY: usize = 128;
+/// Arrays from this size up are mapped from the system. They then take no more than their
+/// pages, which go back as soon as a table is replaced. Smaller ones come from the global
+/// allocator, so an engine that never stored a key has not made mimalloc touch a huge page.
+const MAPPED_ARRAY: usize = 16 << 10;
+const PAGE: usize = 4 << 10;
 
 /// A zeroed slice. Fresh pages are zero already, so a large one costs nothing until used.
 pub(crate) struct Array<T: Zeroed>(NonNull<[T]>);
@@ -211,22 +217,26 @@ unsafe impl<T: Zeroed> Send for Array<T> {}
 unsafe impl<T: Zeroed> Sync for Array<T> {}
 
 impl<T: Zeroed> Array<T> {
-    fn is_boxed(len: usize) -> bool {
-        cfg!(loom) || len < SMALL_ARRAY.div_ceil(size_of::<T>())
+    const fn is_boxed(len: usize) -> bool {
+        cfg!(loom) || len < MAPPED_ARRAY / size_of::<T>()
     }
 
     pub(crate) fn new(len: usize) -> Result<Self, Exhausted> {
         if Self::is_boxed(len) {
-            let items: Box<[T]> = (0..len).map(|_| T::default()).collect();
-            return Ok(Self(NonNull::from(Box::leak(items))));
+            let mut items = Vec::new();
+            items.try_reserve_exact(len).map_err(|_| Exhausted)?;
+            items.resize_with(len, T::default);
+            return Ok(Self(NonNull::from(Box::leak(items.into_boxed_slice()))));
         }
-        let start = allocate(Layout::array::<T>(len).map_err(|_| Exhausted)?, true)?;
+        let size = Layout::array::<T>(len).map_err(|_| Exhausted)?.size();
+        let start = os::map(size).ok_or(Exhausted)?;
         Ok(Self(NonNull::slice_from_raw_parts(start.cast(), len)))
     }
 
     /// What an array of `len` occupies.
     pub(crate) const fn bytes(len: usize) -> usize {
-        size_class(len * size_of::<T>())
+        let step = if Self::is_boxed(len) { ALIGN } else { PAGE };
+        (len * size_of::<T>()).next_multiple_of(step)
     }
 }
 
@@ -247,7 +257,7 @@ impl<T: Zeroed> Drop for Array<T> {
             if Self::is_boxed(self.0.len()) {
                 drop(Box::from_raw(self.0.as_ptr()));
             } else {
-                free(self.0.cast(), Layout::for_value(self.0.as_ref()));
+                os::unmap(self.0.cast(), self.0.len() * size_of::<T>());
             }
         }
     }

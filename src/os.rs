@@ -8,6 +8,7 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::thread::{JoinHandleExt, RawPthread};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -48,6 +49,29 @@ impl SystemClock {
         };
         (time.tv_sec, time.tv_nsec as u32)
     }
+}
+
+/// Zeroed pages for `size` bytes.
+pub(crate) fn map(size: usize) -> Option<NonNull<u8>> {
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a new anonymous mapping touches no existing memory.
+    let start = unsafe { libc::mmap(std::ptr::null_mut(), size, access, flags, -1, 0) };
+    if start == libc::MAP_FAILED {
+        return None;
+    }
+    #[cfg(target_os = "linux")]
+    if size >= 2 << 20 {
+        // SAFETY: the range was just mapped. It is advice only, so a refusal does not matter.
+        unsafe { libc::madvise(start, size, libc::MADV_HUGEPAGE) };
+    }
+    NonNull::new(start.cast())
+}
+
+/// # Safety
+/// `start` came from `map` with `size`, and is not used again.
+pub(crate) unsafe fn unmap(start: NonNull<u8>, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::munmap(start.as_ptr().cast(), size) };
 }
 
 /// Asks for the cache line at `address`, which need not be valid.

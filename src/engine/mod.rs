@@ -211,6 +211,7 @@ impl Engine {
             true => 1,
             false => std::thread::available_parallelism().map_or(1, usize::from),
         };
+        crate::heap::prepare();
         let engine = Self {
             core: Arc::new(Core {
                 world: World::new(settings, [seed()?, seed()?, seed()?], cores),
