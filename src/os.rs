@@ -53,7 +53,10 @@ impl SystemClock {
 
 /// Zeroed pages for `size` bytes.
 pub(crate) fn map(size: usize) -> Option<NonNull<u8>> {
-    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let (access, flags) = (
+        libc::PROT_READ | libc::PROT_WRITE,
+        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+    );
     // SAFETY: a new anonymous mapping touches no existing memory.
     let start = unsafe { libc::mmap(std::ptr::null_mut(), size, access, flags, -1, 0) };
     if start == libc::MAP_FAILED {

@@ -77,7 +77,9 @@ impl Db {
         {
             let pin = world.reclaimer.pin(seat.epochs(), &seat.shared.retirer);
             let table = &self.keyspace.load(&pin).table;
-            if let Some(entry) = world.read_quickly(seat.shared, seat.local(), &pin, table, hash, key, second) {
+            if let Some(entry) =
+                world.read_quickly(seat.shared, seat.local(), &pin, table, hash, key, second)
+            {
                 return entry.map(|entry| read(ValueRef(entry.payload())));
             }
         }
@@ -130,7 +132,12 @@ impl Db {
                     .for_each(|&hash| table.prefetch_entry(&cx.pin, hash));
                 for ((index, key), hash) in (first..).zip(keys).zip(hashes) {
                     let key = key.as_ref();
-let entry = (cx.world.read_quickly(cx.worker, cx.scratch, &cx.pin, table, hash, key, second)).unwrap_or_else(|| counted(cx, store, hash, key).inspect(|&entry| cx.touch(entry)));
+                    let entry = (cx
+                        .world
+                        .read_quickly(cx.worker, cx.scratch, &cx.pin, table, hash, key, second))
+                    .unwrap_or_else(|| {
+                        counted(cx, store, hash, key).inspect(|&entry| cx.touch(entry))
+                    });
                     read(index, entry.map(|entry| ValueRef(entry.payload())));
                 }
             });

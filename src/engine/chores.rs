@@ -1,4 +1,4 @@
-//! The work of the expiry thread: expiring, paying off a debt, resizing and waking tasks.
+//! The work of the expiry thread: expiring, paying off a debt, tidying and waking tasks.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -54,11 +54,13 @@ impl Chores {
     /// Works until about `until`, and says how soon there is more to do, if ever. Each kind
     /// of work gets at least one step, so that none starves another.
     pub(super) fn run(&mut self, core: &Core, until: Instant) -> Option<Duration> {
-        let waits = [
+        let urgent = [
             self.expirer.run(&core.world, &core.figures, until),
             self.pay_debt(core, until),
-            resize(core, until),
         ];
+        // Keys that are being removed as fast as possible are not worth compacting.
+        let at_leisure = !urgent.contains(&Some(Duration::ZERO));
+        let tidying = tidy(core, until, at_leisure);
         let ready = |cx: &Cx<'_>| -> Vec<_> {
             cx.world
                 .hub
@@ -70,7 +72,7 @@ impl Chores {
         for task in core.world.enter(ready) {
             core.contain("a task's waker", || task.wake());
         }
-        waits.into_iter().flatten().min()
+        urgent.into_iter().chain([tidying]).flatten().min()
     }
 
     /// A debt within the headroom is left to the next write, so that a key is never evicted
@@ -97,16 +99,20 @@ impl Chores {
     }
 }
 
-fn resize(core: &Core, until: Instant) -> Option<Duration> {
+/// Resizes tables, and then compacts what is left in them.
+fn tidy(core: &Core, until: Instant, compact: bool) -> Option<Duration> {
     let step = |cx: &Cx<'_>| {
         let resized = cx.stores().filter(|store| {
             store.renew_estimate();
             store
                 .table
                 .resize_some(&cx.pin, store.estimate(Among::AllKeys))
+                || (compact && cx.compact_some(store))
         });
         let any = resized.count() > 0;
-        cx.world.keyspaces().for_each(|keyspace| keyspace.renew_hints(&cx.pin));
+        cx.world
+            .keyspaces()
+            .for_each(|keyspace| keyspace.renew_hints(&cx.pin));
         any
     };
     while core.world.enter(step) {

@@ -97,7 +97,9 @@ impl Core {
         let before = (world.settings.notify(), world.budget.limit());
         world.settings.apply(pairs, Phase::Running)?;
         world.apply_limit();
-        world.recency.set_order(rank::order(world.settings.policy()));
+        world
+            .recency
+            .set_order(rank::order(world.settings.policy()));
         world.enter(|cx| {
             if (world.settings.notify(), world.budget.limit()) != before {
                 world

@@ -1,5 +1,6 @@
 //! One database: looking a key up, storing one, and the one way in which entries leave.
 
+mod compact;
 mod page;
 mod quick;
 mod store;
@@ -314,7 +315,9 @@ impl Cx<'_> {
         let (access, now, settings) = (Access(entry.access()), self.moment(), &self.world.settings);
         match self.world.recency.after_read(access, now) {
             None => access.counted(now, settings, self.random()),
-            Some(_) if modifies && rank::order(settings.policy()) == Order::Modification => access.used(now),
+            Some(_) if modifies && rank::order(settings.policy()) == Order::Modification => {
+                access.used(now)
+            }
             Some(after) => after,
         }
     }

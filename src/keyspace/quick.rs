@@ -16,8 +16,20 @@ use crate::table::{Hash, Table};
 impl World {
     /// A counted GET in `second` of the coarse clock, or `None` with nothing done.
     #[inline(always)]
-    #[expect(clippy::too_many_arguments, reason = "a struct of them would live in memory")]
-    pub(crate) fn read_quickly<'g>(&self, worker: &Worker, scratch: &Scratch, pin: &'g Pin<'_>, table: &'g Table, hash: Hash, key: &[u8], second: u64) -> Option<Option<Entry<'g>>> {
+    #[expect(
+        clippy::too_many_arguments,
+        reason = "a struct of them would live in memory"
+    )]
+    pub(crate) fn read_quickly<'g>(
+        &self,
+        worker: &Worker,
+        scratch: &Scratch,
+        pin: &'g Pin<'_>,
+        table: &'g Table,
+        hash: Hash,
+        key: &[u8],
+        second: u64,
+    ) -> Option<Option<Entry<'g>>> {
         let Some(entry) = table.find_quickly(pin, hash, key)? else {
             if self.hub.wants(EventKind::KeyMiss) {
                 return None;

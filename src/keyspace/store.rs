@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
+use super::compact::Compaction;
 use crate::budget::{Account, Budget};
 use crate::entry::{Draft, Payload};
 use crate::reclaim::Bulk;
@@ -80,6 +81,7 @@ pub(crate) struct Store {
     /// Bytes of entries that a flush gave back ahead of their freeing.
     written_off: AtomicI64,
     budget: Arc<Budget>,
+    pub(super) compaction: Compaction,
     hand: crossbeam_utils::CachePadded<AtomicU64>,
 }
 
@@ -105,6 +107,7 @@ impl Store {
             tolerance: AtomicI64::new(1),
             written_off: AtomicI64::new(0),
             budget: budget.clone(),
+            compaction: Compaction::default(),
             hand: Default::default(),
         }
     }

@@ -146,7 +146,9 @@ impl World {
             expiry_lag: Histogram::default(),
             settings,
         };
-        world.recency.set_order(rank::order(world.settings.policy()));
+        world
+            .recency
+            .set_order(rank::order(world.settings.policy()));
         world.charge_own(
             size_of::<Self>() + size_of::<Reclaimer>() + size_of_val(&*world.databases),
         );
@@ -217,7 +219,11 @@ impl World {
         self.selected.fetch_max(database as usize + 1, SeqCst);
         Some(slot.get_or_init(|| {
             self.charge_own(size_of::<Keyspace>());
-            Arc::new(Keyspace { store: EpochCell::new(self.new_store(database)), hasher: self.hasher.clone(), hints: Hints::new() })
+            Arc::new(Keyspace {
+                store: EpochCell::new(self.new_store(database)),
+                hasher: self.hasher.clone(),
+                hints: Hints::new(),
+            })
         }))
     }
 
@@ -383,10 +389,8 @@ impl Cx<'_> {
             keys = (keys as f64 * (ceiling as f64 / used.max(1) as f64).max(1.0)) as u64;
         }
         self.world.recency.set_keys(keys);
-        if store
-            .table
-            .wants_resize(&self.pin, store.estimate(Among::AllKeys))
-        {
+        let keys = store.estimate(Among::AllKeys);
+        if store.compaction.is_due(keys) || store.table.wants_resize(&self.pin, keys) {
             self.world.chores.notify();
         }
     }

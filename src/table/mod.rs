@@ -193,7 +193,12 @@ impl Table {
     /// `find` for the usual case, in so few instructions that the processor overlaps the
     /// cache misses of consecutive calls. `None` means that the case is not the usual one.
     #[inline(always)]
-    pub(crate) fn find_quickly<'g>(&'g self, pin: &'g Pin<'_>, hash: Hash, key: &[u8]) -> Option<Option<Entry<'g>>> {
+    pub(crate) fn find_quickly<'g>(
+        &'g self,
+        pin: &'g Pin<'_>,
+        hash: Hash,
+        key: &[u8],
+    ) -> Option<Option<Entry<'g>>> {
         let buckets = self.shard(pin, hash.position());
         let mut line = buckets.head(buckets.bucket_of(hash.position()));
         loop {
@@ -208,7 +213,9 @@ impl Table {
                 let entry = unsafe { word.entry() };
                 return entry.is_plain_with_key(key).then_some(Some(entry));
             }
-            let Some(next) = link.next else { return Some(None) };
+            let Some(next) = link.next else {
+                return Some(None);
+            };
             line = next;
         }
     }

@@ -75,6 +75,13 @@ impl Table {
             prefetch(std::ptr::from_ref(ahead).wrapping_add(LOOKAHEAD).addr());
             ahead.prefetch_entries(|word| among.includes(word));
         }
+        if let Some(overflow) = buckets
+            .lines
+            .get(index + 1)
+            .and_then(|next| next.link().next)
+        {
+            overflow.prefetch_entries(|word| among.includes(word));
+        }
         bucket.visit(among, &mut visit);
         (buckets.start_of(index, position), buckets.after(position))
     }

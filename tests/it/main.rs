@@ -1,6 +1,7 @@
 //! The integration tests, as modules of one binary.
 
 mod commands;
+mod compaction;
 mod events;
 mod eviction;
 mod expiry;
