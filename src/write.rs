@@ -94,6 +94,12 @@ pub(crate) fn write<R>(
         if intent.timed {
             cx.now.micros();
         }
+        if intent.stores.is_some() {
+            if intent.timed && cx.scratch.evicting.get() {
+                store.table.prefetch_bound(&cx.pin, hash);
+            }
+            evict::sample_ahead(&cx);
+        }
         let lookup = if intent.restores {
             cx.lookup_to_restore(store, hash, key)
         } else {

@@ -184,6 +184,26 @@ fn evictable(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Amount {
     sum
 }
 
+/// Draws the next eviction's samples now, if this thread's last write had to evict. A write
+/// calls it while its bucket is still on its way from memory.
+#[inline]
+pub(crate) fn sample_ahead(cx: &Cx<'_>) {
+    #[inline(never)]
+    fn prime(cx: &Cx<'_>) {
+        let (ranked_by, pool) = &mut *cx.scratch.pool.borrow_mut();
+        if let Some((among, order)) =
+            rank::rule(*ranked_by).filter(|_| *ranked_by == cx.world.settings.policy())
+        {
+            sample::refill(cx, pool, among, order);
+            pool.primed = true;
+        }
+    }
+    if cx.scratch.evicting.get() {
+        cx.scratch.evicting.set(false);
+        prime(cx);
+    }
+}
+
 /// Removes one key, and returns the bytes that it leaves to the caller.
 fn evict_one(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Option<i64> {
     let policy = cx.world.settings.policy();
@@ -192,9 +212,12 @@ fn evict_one(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Option<i64> {
     if std::mem::replace(ranked_by, policy) != policy {
         *pool = Default::default();
     }
+    cx.scratch.evicting.set(true);
     let is_spared = |found: &Found<'_>| spare.is_some_and(|e| e.address() == found.entry.address());
     for _ in 0..SAMPLING_ROUNDS {
-        sample::refill(cx, pool, among, order);
+        if !std::mem::take(&mut pool.primed) {
+            sample::refill(cx, pool, among, order);
+        }
         while let Some(Candidate {
             database,
             position,

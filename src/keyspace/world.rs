@@ -43,6 +43,8 @@ pub(crate) struct Scratch {
     /// Deadlines that this thread has set since it last checked on the sweeper.
     pub(crate) deadlines_set: Cell<u32>,
     pub(crate) sweep: Cell<Cursor>,
+    /// The last write that stored a value had to evict.
+    pub(crate) evicting: Cell<bool>,
     /// The pool, and the policy that ranked it.
     pub(crate) pool: RefCell<(Policy, Pool)>,
     pub(crate) notes: RefCell<Option<Box<Notes>>>,
@@ -252,6 +254,7 @@ impl World {
                 tick_progress: Cell::default(),
                 deadlines_set: Cell::default(),
                 sweep: Cell::default(),
+                evicting: Cell::default(),
                 pool: RefCell::new((Policy::NoEviction, Pool::default())),
                 notes: RefCell::default(),
             };

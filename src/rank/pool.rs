@@ -29,8 +29,12 @@ pub(crate) struct Pool {
     keys: [u64; SIZE],
     highest: u64,
     candidates: [Candidate; SIZE],
+    /// The candidates' words again, side by side for comparing all at once.
+    words: [Word; SIZE],
     /// Samples that were drawn ahead of the evictions that they are for.
     pub(crate) credit: usize,
+    /// The next eviction's samples are in already.
+    pub(crate) primed: bool,
 }
 
 impl Default for Pool {
@@ -39,7 +43,9 @@ impl Default for Pool {
             keys: std::array::from_fn(|index| VACANT | index as u64),
             highest: u64::MAX,
             candidates: Default::default(),
+            words: Default::default(),
             credit: 0,
+            primed: false,
         }
     }
 }
@@ -51,13 +57,18 @@ impl Pool {
         if key >= self.highest & !INDEX_MASK {
             return;
         }
-        let known = self
-            .candidates
+        // The hand comes round to an entry again only in a small table, so this seldom hits.
+        let repeats = self
+            .words
             .iter()
-            .position(|c| c.word == candidate.word);
+            .fold(false, |any, &word| any | (word == candidate.word));
+        let known = repeats
+            .then(|| self.words.iter().position(|&word| word == candidate.word))
+            .flatten();
         let index = known.unwrap_or((self.highest & INDEX_MASK) as usize);
         self.keys[index] = key | index as u64;
         self.candidates[index] = candidate;
+        self.words[index] = candidate.word;
         self.highest = self.keys.into_iter().fold(0, u64::max);
     }
 
