@@ -47,9 +47,11 @@
 
 namespace wane {
 
+class ChangeStream;
 class Db;
 class Event;
 class Import;
+class Replica;
 class Subscription;
 class Value;
 
@@ -69,6 +71,7 @@ enum class Errc : wane_status {
     internal = WANE_ERR_INTERNAL,
     not_integer = WANE_ERR_NOT_INTEGER,
     wrong_type = WANE_ERR_WRONG_TYPE,
+    fell_behind = WANE_ERR_FELL_BEHIND,
 };
 
 /// Categories are compared by address, so shared libraries must share this one.
@@ -125,8 +128,10 @@ public:
     OnError(std::error_code &code) noexcept : code_(&code) {}
 
 private:
+    friend class ChangeStream;
     friend class Db;
     friend class Import;
+    friend class Replica;
     friend class Subscription;
 
     /// Reports an error if `status` is one, and says whether it is OK.
@@ -376,6 +381,7 @@ public:
         : ms_(time < time.zero() ? 0 : detail::millis(time, detail::Round::up)) {}
 
 private:
+    friend class ChangeStream;
     friend class Db;
     friend class Subscription;
     std::int64_t ms_ = WANE_FOREVER;
@@ -838,6 +844,92 @@ private:
     std::shared_ptr<wane_import> handle_;
 };
 
+// ==== Dumps and replicas =========================================================================
+
+class [[nodiscard]] RdbOptions : detail::Flags<RdbOptions> {
+public:
+    RdbOptions() = default;
+    /// Passes over keys that are not strings, rather than refuse the file.
+    RdbOptions skip_other_types() const { return with(WANE_SKIP_OTHER_TYPES); }
+
+private:
+    friend class Db;
+    friend Flags;
+};
+
+struct Saved {
+    std::uint64_t keys = 0;
+    /// Host objects, which cannot be saved.
+    std::uint64_t skipped_objects = 0;
+};
+
+struct Loaded {
+    std::uint64_t keys = 0;
+    /// Left out as expired, or as not strings.
+    std::uint64_t expired = 0, skipped = 0;
+    /// Evicted during the load.
+    std::uint64_t evicted = 0;
+};
+
+/// Every database of an engine and then its changes, as RESP commands. For one thread at a time.
+/// It does not keep the engine running.
+class ChangeStream {
+public:
+    ChangeStream() noexcept = default;
+    explicit operator bool() const noexcept { return handle_ != nullptr; }
+
+    /// Puts the next bytes into `buffer`, and says how many. 0 means that none came within
+    /// `timeout`: everything written before the call has been given out. The stream ends with
+    /// Errc::fell_behind, or with Errc::invalid once the engine has stopped.
+    [[nodiscard]] std::size_t read(void *buffer, std::size_t size, Timeout timeout = {},
+                                   OnError on_error = {}) {
+        std::size_t len = 0;
+        on_error.ok(wane_stream_read(handle_.get(), timeout.ms_, buffer, size, &len));
+        return len;
+    }
+
+    /// For poll or epoll: readable while bytes wait. Never read from it or close it.
+    [[nodiscard]] int fd(OnError on_error = {}) const {
+        int descriptor = -1;
+        on_error.ok(wane_stream_fd(handle_.get(), &descriptor));
+        return descriptor;
+    }
+
+    wane_stream *native_handle() const noexcept { return handle_.get(); }
+
+private:
+    friend class Db;
+    explicit ChangeStream(wane_stream *handle) noexcept : handle_(handle) {}
+
+    detail::Handle<wane_stream, wane_stream_close> handle_;
+};
+
+/// Applies one stream, from its first byte, to the engine that made it. For one thread at a time.
+/// It does not keep the engine running.
+class Replica {
+public:
+    Replica() noexcept = default;
+    explicit operator bool() const noexcept { return handle_ != nullptr; }
+
+    /// The bytes may be cut anywhere. After an error, start again with a new Replica and stream.
+    void apply(std::string_view bytes, OnError on_error = {}) {
+        on_error.ok(wane_replica_apply(handle_.get(), bytes.data(), bytes.size()));
+    }
+
+    /// Whether the stream's snapshot has arrived whole. Until then, keys may be missing.
+    [[nodiscard]] bool is_synced(OnError on_error = {}) {
+        return on_error.ok(wane_replica_synced(handle_.get()));
+    }
+
+    wane_replica *native_handle() const noexcept { return handle_.get(); }
+
+private:
+    friend class Db;
+    explicit Replica(wane_replica *handle) noexcept : handle_(handle) {}
+
+    detail::Handle<wane_replica, wane_replica_close> handle_;
+};
+
 // ==== The log ====================================================================================
 
 /// More may be added.
@@ -1290,6 +1382,60 @@ public:
 
     [[nodiscard]] std::string prometheus(OnError on_error = {}) const {
         return text(on_error, wane_prometheus);
+    }
+
+    // ---- Dumps, the append-only log and replicas
+
+    /// Writes every database to a file that Redis and Valkey can load.
+    Saved save_rdb(const std::string &path, OnError on_error = {}) const {
+        Saved saved;
+        if (!is_text(path, on_error)) return saved;
+        on_error.ok(
+            wane_save_rdb_with(native_handle(), path.c_str(), &saved.keys, &saved.skipped_objects));
+        return saved;
+    }
+
+    /// Merges a dump into the databases. A file that fails its checks changes nothing.
+    Loaded load_rdb(const std::string &path, OnError on_error = {}) const {
+        return load_rdb_with(path, {}, on_error);
+    }
+
+    Loaded load_rdb_with(const std::string &path, const RdbOptions &options,
+                         OnError on_error = {}) const {
+        Loaded loaded;
+        if (!is_text(path, on_error)) return loaded;
+        on_error.ok(wane_load_rdb_with(native_handle(), path.c_str(), options.flags_, &loaded.keys,
+                                       &loaded.expired, &loaded.skipped, &loaded.evicted));
+        return loaded;
+    }
+
+    /// BGSAVE of the dump that `dbfilename` or a `save` rule configures.
+    void save_in_background(OnError on_error = {}) const {
+        on_error.ok(wane_save_in_background(native_handle()));
+    }
+
+    /// BGREWRITEAOF.
+    void rewrite_aof(OnError on_error = {}) const {
+        on_error.ok(wane_rewrite_aof(native_handle()));
+    }
+
+    /// Returns once every write that has returned is on the disk.
+    void sync_aof(OnError on_error = {}) const { on_error.ok(wane_sync_aof(native_handle())); }
+
+    [[nodiscard]] ChangeStream change_stream(OnError on_error = {}) const {
+        return ChangeStream(result<wane_stream *>(on_error, wane_stream_open));
+    }
+
+    /// REPLICAOF: from now on, other writes give Errc::read_only.
+    [[nodiscard]] Replica replicate(OnError on_error = {}) const {
+        return Replica(result<wane_replica *>(on_error, wane_replicate));
+    }
+
+    /// REPLICAOF NO ONE.
+    void promote(OnError on_error = {}) const { on_error.ok(wane_promote(native_handle())); }
+
+    [[nodiscard]] bool is_replica(OnError on_error = {}) const {
+        return stat("role", on_error) == 1;
     }
 
     // ---- Time

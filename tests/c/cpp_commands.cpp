@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <filesystem>
 #include <fstream>
 #include <set>
 #include <thread>
@@ -340,7 +341,64 @@ static void a_log_lives_as_long_as_its_engine() {
     CHECK(warnings.use_count() == 1);
 }
 
+static void keys_come_back_from_a_dump_and_from_the_log() {
+    char folder[] = "/tmp/wane-files-XXXXXX";
+    CHECK(mkdtemp(folder));
+    const auto dump = folder + "/copy.rdb"s;
+    const auto config = "appendonly yes\ndbfilename dump.rdb\ndir "s + folder;
+    auto db = open_manual(config);
+    for (auto key : {"a", "b"}) db.set(key, "v");
+    db.set("brief", "v", 1h);
+    db.set_object("object", std::make_shared<int>(), 0);
+    const auto saved = db.save_rdb(dump);
+    CHECK(saved.keys == 3 && saved.skipped_objects == 1);
+    auto later = open_manual();
+    later.advance_clock(2h);
+    const auto loaded = later.load_rdb(dump);
+    CHECK(loaded.keys == 2 && loaded.expired == 1 && !loaded.skipped && later.get("a") == "v");
+    std::error_code error;
+    const auto mixed = "tests/fixtures/rdb/redis-8.8.0-mixed.rdb";
+    CHECK(later.load_rdb(mixed, error).keys == 0 && error == Errc::corrupt);
+    CHECK(later.load_rdb_with(mixed, wane::RdbOptions().skip_other_types()).skipped > 0);
+
+    db.save_in_background();
+    EVENTUALLY(std::filesystem::exists(folder + "/dump.rdb"s));
+    const auto rewrites = db.stat("aof_rewrites");
+    db.rewrite_aof();
+    EVENTUALLY(db.stat("aof_rewrites") > rewrites);
+    db.set("last", "v");
+    db.sync_aof();
+    later.sync_aof(error);
+    db = {};
+    CHECK(error == Errc::invalid && open_manual(config).get("last") == "v");
+    std::filesystem::remove_all(folder);
+}
+
+static void a_replica_follows_its_primary_until_it_is_promoted() {
+    auto primary = Db::open(), copy = Db::open();
+    primary.set("before", "v");
+    auto stream = primary.change_stream();
+    auto replica = copy.replicate();
+    auto carry = [&] {
+        char buffer[7];
+        while (auto len = stream.read(buffer, sizeof buffer, 0s)) replica.apply({buffer, len});
+    };
+    CHECK(copy.is_replica() && !replica.is_synced());
+    carry();
+    CHECK(replica.is_synced() && copy.get("before") == "v");
+    primary.set("after", "v");
+    pollfd watch{stream.fd(), POLLIN, 0};
+    CHECK(poll(&watch, 1, 300'000) == 1);
+    carry();
+    std::error_code error;
+    CHECK(copy.get("after") == "v" && !copy.del("after", error) && error == Errc::read_only);
+    copy.promote();
+    CHECK(!copy.is_replica() && copy.del("after"));
+}
+
 int main() {
+    keys_come_back_from_a_dump_and_from_the_log();
+    a_replica_follows_its_primary_until_it_is_promoted();
     values_are_any_bytes_and_outlive_their_engine();
     batches_keep_their_order();
     conditions_decide_writes();

@@ -108,7 +108,51 @@ static void a_child_forked_under_load_never_hangs(void) {
     wane_close(db);
 }
 
+static wane_stream *stream;
+static wane_replica *replica;
+static char folder[] = FOLDER, dump[64];
+
+static void find_inherited_files_and_streams_refused(void) {
+    size_t len;
+    CHECK_STATUS(wane_sync_aof(db), WANE_ERR_FORKED);
+    CHECK_STATUS(wane_rewrite_aof(db), WANE_ERR_FORKED);
+    CHECK_STATUS(wane_save_rdb(db, dump), WANE_ERR_FORKED);
+    CHECK_STATUS(wane_stream_read(stream, WANE_FOREVER, bytes, 100, &len), WANE_ERR_FORKED);
+    CHECK_STATUS(wane_replica_apply(replica, S("*")), WANE_ERR_FORKED);
+    wane_stream_close(stream);
+    wane_replica_close(replica);
+    wane_close(other);
+    wane_close(db);
+}
+
+static void a_child_leaves_the_parents_files_alone(void) {
+    db = open_persistent(mkdtemp(folder));
+    other = open_db(NULL);
+    snprintf(dump, sizeof dump, "%s/dump.rdb", folder);
+    CHECK_OK(wane_stream_open(db, &stream));
+    CHECK_OK(wane_replicate(other, &replica));
+    CHECK_OK(wane_set(db, S("before"), S("value"), 0, 0));
+    join_child(start_child(find_inherited_files_and_streams_refused));
+
+    /* The child saved nothing as it closed, and did not give up the lock on the folder. */
+    char config[64];
+    wane_db *second;
+    snprintf(config, sizeof config, "appendonly yes\ndir %s", folder);
+    CHECK(access(dump, F_OK) != 0 && wane_open(config, &second) < 0);
+    CHECK_OK(wane_set(db, S("after"), S("value"), 0, 0));
+    wane_stream_close(stream);
+    wane_replica_close(replica);
+    wane_close(other);
+    wane_close(db);
+    db = open_persistent(folder);
+    CHECK_OK(wane_exists(db, S("before")));
+    CHECK_OK(wane_exists(db, S("after")));
+    wane_close(db);
+    remove_folder(folder);
+}
+
 int main(void) {
     each_worker_of_a_pre_forking_server_opens_its_own();
     a_child_forked_under_load_never_hangs();
+    a_child_leaves_the_parents_files_alone();
 }

@@ -53,6 +53,14 @@ static void threads_are_named_and_end_with_the_engine(void) {
     /* The kernel lists a thread for a moment after it can be joined. */
     EVENTUALLY(process_status("Threads:") == 1);
     wane_close(threadless);
+
+    char folder[] = FOLDER;
+    db = open_persistent(mkdtemp(folder));
+    CHECK(process_status("Threads:") == 5);
+    EVENTUALLY(threads_named("wane-log") == 1 && threads_named("wane-save") == 1);
+    wane_close(db);
+    EVENTUALLY(process_status("Threads:") == 1);
+    remove_folder(folder);
 }
 
 enum { DESCRIPTORS = 256 };
@@ -74,12 +82,20 @@ static void descriptors_close_on_exec_and_with_their_owner(void) {
     wane_db *db = open_db(NULL);
     check_background_expiry(db);
     CHECK(open_descriptors(&inheritable) == before);
+    wane_close(db);
+
+    char folder[] = FOLDER;
+    db = open_persistent(mkdtemp(folder));
+    wane_stream *stream;
     wane_subscription *events;
+    CHECK_OK(wane_stream_open(db, &stream));
     CHECK_OK(wane_subscribe(db, WANE_CLASS_ALL, NULL, 0, 0, 0, &events));
     CHECK_OK(wane_subscription_fd(events, &fd));
     CHECK(open_descriptors(&inheritable) > before && inheritable == inheritable_before);
+    wane_stream_close(stream);
     wane_unsubscribe(events);
     wane_close(db);
+    remove_folder(folder);
     CHECK(open_descriptors(&inheritable) == before);
 }
 

@@ -6,6 +6,7 @@
 #define _GNU_SOURCE
 #endif
 #include <dirent.h>
+#include <ftw.h>
 #include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -26,6 +27,25 @@ static inline int64_t stat_of(wane_db *db, const char *name) {
     int64_t value;
     CHECK_OK(wane_stat(db, name, &value));
     return value;
+}
+
+/* A template for mkdtemp. */
+#define FOLDER "/tmp/wane-host-XXXXXX"
+
+static inline wane_db *open_persistent(const char *folder) {
+    char config[128];
+    CHECK(folder);
+    snprintf(config, sizeof config, "appendonly yes\nsave 3600 1\ndir %s", folder);
+    return open_db(config);
+}
+
+static inline int remove_entry(const char *path, const struct stat *s, int type, struct FTW *f) {
+    (void)s, (void)type, (void)f;
+    return remove(path);
+}
+
+static inline void remove_folder(const char *path) {
+    CHECK(nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
 }
 
 /* A number on the line of a /proc status file that starts with `field`. */

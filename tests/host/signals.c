@@ -43,11 +43,13 @@ static void only_the_threads_of_wane_change_their_masks(void) {
     join_thread(start_thread(block_all, NULL));
     EVENTUALLY(process_status("Threads:") == 1);
     unsigned long long mine = blocked_by(gettid());
-    wane_db *db = open_db(NULL);
-    EVENTUALLY(threads_named("wane-") == 2);
+    char folder[] = FOLDER;
+    wane_db *db = open_persistent(mkdtemp(folder));
+    EVENTUALLY(threads_named("wane-") == 4);
     for_each_number("/proc/self/task", check_blocks_all);
     CHECK(blocked_by(gettid()) == mine);
     wane_close(db);
+    remove_folder(folder);
 }
 
 /* Loading the library came before main, so the check is for none rather than for no change. */
