@@ -85,7 +85,7 @@ pub(crate) fn write<R>(
     let hash = keyspace.approach(key);
     let seat = world.seat();
     if let Some(bytes) = intent.stores {
-        pace(world, &seat, bytes)?;
+        pace(world, &seat, (keyspace.database, key), bytes)?;
     }
     let (mut crowded, missed) = (0, Cell::new(false));
     loop {
@@ -145,8 +145,8 @@ pub(crate) fn write<R>(
 /// Has a write that allocates do its share of any freeing or eviction that is behind. This
 /// comes before the write, so that it cannot evict the key that it has just stored.
 #[inline]
-fn pace(world: &World, seat: &Seat<'_>, bytes: usize) -> Result<()> {
-    if world.budget.room() < 0 && evict::pay_debt(world, evict::time_limit(world)) {
+fn pace(world: &World, seat: &Seat<'_>, key: (u32, &[u8]), bytes: usize) -> Result<()> {
+    if world.budget.room() < 0 && evict::pay_debt(world, evict::time_limit(world), Some(key)) {
         world.chores.notify();
     }
     let backlog = world.reclaimer.backlog();
@@ -286,7 +286,11 @@ impl<'a> Spot<'a> {
         cx.emit(self.store, kind, draft);
         expire::keep_up(cx);
         if growth > 0 && cx.world.budget.room() < 0 {
-            evict::pay_debt(cx.world, std::time::Duration::ZERO);
+            evict::pay_debt(
+                cx.world,
+                std::time::Duration::ZERO,
+                Some((self.store.database, self.key)),
+            );
         }
         Ok(())
     }

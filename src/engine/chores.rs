@@ -87,7 +87,11 @@ impl Chores {
             return None;
         }
         core.debt.set_running(budget.is_over_limit());
-        self.paying = evict::pay_debt(&core.world, until.saturating_duration_since(Instant::now()));
+        self.paying = evict::pay_debt(
+            &core.world,
+            until.saturating_duration_since(Instant::now()),
+            None,
+        );
         core.debt.set_running(budget.is_over_limit());
         let stuck = !self.paying && budget.is_over_limit();
         if stuck && !self.stuck {

@@ -119,9 +119,10 @@ pub(crate) fn time_limit(world: &World) -> Duration {
     }
 }
 
-/// Evicts until there is no debt or `limit` has passed. Says whether time ran out first.
+/// Evicts until there is no debt or `limit` has passed, but never `spare`: the key that the
+/// caller is writing. Says whether time ran out first.
 #[cold]
-pub(crate) fn pay_debt(world: &World, limit: Duration) -> bool {
+pub(crate) fn pay_debt(world: &World, limit: Duration, spare: Option<(u32, &[u8])>) -> bool {
     let budget = &world.budget;
     let pay_one = |cx: &Cx<'_>| {
         if budget.has_leases() {
@@ -129,7 +130,7 @@ pub(crate) fn pay_debt(world: &World, limit: Duration) -> bool {
         }
         budget.room() < 0
             && (remove_stale(cx)
-                || evict_one(cx, None)
+                || evict_one(cx, spare.and_then(|key| entry_of(cx, key)))
                     .map(|gain| budget.charge(-gain))
                     .is_some())
     };
@@ -145,6 +146,13 @@ pub(crate) fn pay_debt(world: &World, limit: Duration) -> bool {
         }
     }
     false
+}
+
+fn entry_of<'g>(cx: &'g Cx<'_>, (database, key): (u32, &[u8])) -> Option<Entry<'g>> {
+    let table = &cx.store(database as usize)?.table;
+    table
+        .find(&cx.pin, table.hash(key), key)
+        .map(|found| found.entry)
 }
 
 /// Stale keys go before live ones, under every policy. Says whether it removed any.

@@ -62,6 +62,7 @@ type Seats = Roster<Worker, Scratch>;
 
 /// One database. A flush swaps its store for an empty one.
 pub(crate) struct Keyspace {
+    pub(crate) database: u32,
     store: EpochCell<Store>,
     hasher: KeyHasher,
     hints: Hints,
@@ -222,6 +223,7 @@ impl World {
         Some(slot.get_or_init(|| {
             self.charge_own(size_of::<Keyspace>());
             Arc::new(Keyspace {
+                database,
                 store: EpochCell::new(self.new_store(database)),
                 hasher: self.hasher.clone(),
                 hints: Hints::new(),
@@ -400,7 +402,7 @@ impl Cx<'_> {
 
     /// Empties a database in one step. Returns its old contents, with their keys and bytes.
     pub(crate) fn flush(&self, keyspace: &Keyspace) -> (Doomed, u64, u64) {
-        let mut empty = self.world.new_store(keyspace.load(&self.pin).database);
+        let mut empty = self.world.new_store(keyspace.database);
         empty.generation = self.world.flushes.fetch_add(1, Relaxed) + 1;
         let (old, doomed) = keyspace.store.replace(empty, &self.pin);
         self.changed(old, None);

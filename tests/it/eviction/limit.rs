@@ -315,3 +315,14 @@ fn an_imported_file_takes_effect_on_a_running_engine_or_not_at_all() {
     settle(&db);
     assert!(used(&db) <= MIB && !db.is_empty());
 }
+
+#[test]
+fn paying_off_a_debt_never_evicts_the_key_being_written() {
+    let db = still("maxmemory-policy allkeys-lru\nmaxmemory-eviction-tenacity 100");
+    db.set("counter", "41").unwrap();
+    advance(&db, HOUR);
+    fill(&db, "newer", 1000, 1000, None);
+    db.config_set("maxmemory", "200kb").unwrap();
+    assert_eq!(db.incr_by("counter", 1), Ok(42));
+    assert!(stat(&db, "evicted_keys") > 500);
+}
