@@ -75,7 +75,7 @@ impl Cx<'_> {
     fn relocate(&self, store: &Store, found: Found<'_>) {
         let draft = found.entry.contents();
         // A stale key may be hidden, which a copy would undo. It is about to go anyway.
-        if !self.is_stale(found.entry)
+        if !self.is_gone(found)
             && let Ok(block) = Block::new(draft.block_size())
         {
             let copy = OwnedEntry::new(block, draft, Status::Live, found.entry.access());

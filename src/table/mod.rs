@@ -207,7 +207,8 @@ impl Table {
                 return None;
             }
             if let Some(slot) = line.select(line.matches(hash.tag())).next() {
-                let word = Some(slot.load()).filter(|word| word.is_occupied())?;
+                let word =
+                    Some(slot.load()).filter(|word| word.is_occupied() && !word.is_hidden())?;
                 prefetch(word.address() + 64);
                 // SAFETY: the first link was not frozen, so `pin` has seen the bucket unmoved.
                 let entry = unsafe { word.entry() };

@@ -437,3 +437,14 @@ fn a_queue_stays_within_a_limit_that_is_set_after_it_was_opened() {
         );
     }
 }
+
+#[test]
+fn a_held_key_that_a_read_missed_stays_gone_when_the_clock_goes_back() {
+    let db = still("");
+    let _full = db.subscribe(lossless(1)).unwrap();
+    fill(&db, "k", 2, 1, Some(HOUR));
+    advance(&db, 2 * HOUR);
+    assert_eq!(present(&db, "k", 2), 0);
+    db.set_clock(unix_ms(START)).unwrap();
+    assert_eq!((db.len(), db.get(key("k", 1))), (1, None));
+}
