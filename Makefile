@@ -90,6 +90,10 @@ rust-test:
 	$(REQUIRE) $(CARGO) cc
 	$(CARGO) test --locked --workspace --exclude wane-bench
 
+.PHONY: process-test
+process-test: ## Run the tests of resident memory and threads, which need a process to themselves
+	$(CARGO) test --locked --package wane --test it -- process:: --ignored --test-threads 1 --nocapture
+
 header-check:
 	$(REQUIRE) $(firstword $(CC)) $(firstword $(CXX))
 	$(CC) -std=c99 $(WARNINGS) -Wstrict-prototypes -Werror -fsyntax-only -x c include/wane.h

@@ -11,6 +11,8 @@ mod info;
 mod linearizability;
 mod panics;
 mod persist;
+#[cfg(all(target_os = "linux", feature = "mimalloc"))]
+mod process;
 mod sequences;
 mod stress;
 mod support;

@@ -1,0 +1,58 @@
+//! What only the whole process shows. These need one to themselves: `make process-test`.
+
+use crate::support::*;
+
+const LIMIT: usize = 64 << 20;
+
+fn resident() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let field = status
+        .lines()
+        .find_map(|line| line.strip_prefix("RssAnon:"));
+    field
+        .unwrap()
+        .trim_end_matches("kB")
+        .trim()
+        .parse::<usize>()
+        .unwrap()
+        << 10
+}
+
+#[test]
+#[ignore = "needs its own process: make process-test"]
+fn resident_memory_levels_off_and_no_write_is_refused_as_values_grow() {
+    let start = resident();
+    let db = manual(&format!("maxmemory {LIMIT}\nmaxmemory-policy allkeys-lru"));
+    let growth = || resident().saturating_sub(start) as f64 / LIMIT as f64;
+    // Each phase turns the cache over about four times.
+    for (size, count, most) in [(64, 50_000, 1.2), (4096, 1500, 1.4)] {
+        let mut highest = 0.0_f64;
+        for round in 0..40 {
+            fill(&db, &format!("{size}:{round:02}"), count, size, Some(HOUR));
+            highest = highest.max(growth());
+        }
+        println!(
+            "{size} B: {highest:.2} times the limit at most, {:.2} at the end",
+            growth()
+        );
+        // How far the background lags on the way depends on the machine's load.
+        eventually("resident memory is near the limit", || growth() <= most);
+        assert!(highest < 2.2 && stat(&db, "used_memory") as usize > LIMIT * 9 / 10);
+    }
+    db.flush_all(wane::Flush::Async).unwrap();
+    eventually("the pages go back to the system", || growth() < 0.2);
+}
+
+#[test]
+#[ignore = "needs its own process: make process-test"]
+fn an_engine_without_background_threads_starts_none() {
+    let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
+    let (before, db) = (
+        threads(),
+        still("maxmemory 1mb\nmaxmemory-policy allkeys-lru"),
+    );
+    fill(&db, "k", 5000, 500, Some(HOUR));
+    advance(&db, 2 * HOUR);
+    settle(&db);
+    assert!(db.is_empty() && threads() <= before);
+}
