@@ -125,7 +125,8 @@ $(PLUGIN): $(LIB)/libwane.a
 # Programs that valgrind cannot run, each with its reason.
 NOT_UNDER_VALGRIND =
 VALGRIND = valgrind --quiet --error-exitcode=99 --fair-sched=yes --leak-check=full \
-           --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect
+           --show-leak-kinds=definite,indirect --errors-for-leak-kinds=definite,indirect \
+           --suppressions=tests/c/valgrind.supp
 
 valgrind: $(C_TESTS) $(CHECKED_LIB)/libwane.a ## Run tests/c under valgrind
 	$(REQUIRE) valgrind

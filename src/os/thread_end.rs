@@ -52,24 +52,32 @@ extern "C" fn end_thread(_: *mut c_void) {
 }
 
 /// `exit` runs no key's destructor. And a plugin that holds the static library may be unloaded,
-/// after which the key would send ending threads into unmapped code.
-extern "C" fn end_library() {
-    end_thread(std::ptr::null_mut());
-    // SAFETY: this is registered once, after a key was published.
-    unsafe { libc::pthread_key_delete(KEY.swap(DELETED, AcqRel) as libc::pthread_key_t) };
-}
+/// after which the key would send ending threads into unmapped code; macOS unloads none that has
+/// thread-locals. This runs after the host's static destructors, which may still end threads.
+#[cfg(not(target_vendor = "apple"))]
+#[used]
+#[unsafe(link_section = ".fini_array.00101")]
+static END_LIBRARY: extern "C" fn() = {
+    extern "C" fn end_library() {
+        end_thread(std::ptr::null_mut());
+        let key = KEY.swap(DELETED, AcqRel);
+        if key < DELETED {
+            // SAFETY: the key is ours, and was just withdrawn.
+            unsafe { libc::pthread_key_delete(key as libc::pthread_key_t) };
+        }
+    }
+    end_library
+};
 
 fn key() -> Option<libc::pthread_key_t> {
     if KEY.load(Acquire) == UNMADE {
         let mut key = 0;
         // SAFETY: `key` is a valid place to write, and is deleted only if nobody has seen it.
-        // `atexit` runs its handler before the calling library is unloaded.
         unsafe {
-            if libc::pthread_key_create(&mut key, Some(end_thread)) == 0 {
-                match KEY.compare_exchange(UNMADE, key as _, AcqRel, Acquire) {
-                    Ok(_) => libc::atexit(end_library),
-                    Err(_) => libc::pthread_key_delete(key),
-                };
+            if libc::pthread_key_create(&mut key, Some(end_thread)) == 0
+                && (KEY.compare_exchange(UNMADE, key as _, AcqRel, Acquire)).is_err()
+            {
+                libc::pthread_key_delete(key);
             }
         }
     }

@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 // Made before anything of wane's, so destroyed after it.
 static struct First { ~First(); } first;
 
-// Never destroyed, so that it is still running when the process ends.
+// Closed by `first`, at the very end.
 static const wane::Db &db = *new wane::Db(wane::Db::open());
 static std::atomic<int> calls{0};
 
@@ -33,7 +33,10 @@ static void use_everything() {
     CHECK(object.use_count() == 1);
 }
 
-First::~First() { use_everything(); }
+First::~First() {
+    use_everything();
+    delete &db;
+}
 
 struct UsesWhenDestroyed {
     ~UsesWhenDestroyed() { use_everything(); }

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 
 static void *library;
+static const char *config;
 static wane_db *db;
 static pthread_barrier_t meeting;
 
@@ -22,7 +23,7 @@ static void *use_and_linger(void *unused) {
 }
 
 static void *open_use_and_close(void *unused) {
-    CHECK(LOADED(wane_open)(NULL, &db) == WANE_OK);
+    CHECK(LOADED(wane_open)(config, &db) == WANE_OK);
     CHECK(LOADED(wane_set)(db, S("key"), S("value"), 0, 0) == WANE_OK);
     LOADED(wane_close)(db);
     pthread_barrier_wait(&meeting);
@@ -36,7 +37,7 @@ static void unload_before_the_thread_ends(const char *name, int thread_opens) {
     library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (!library) puts(dlerror());
     CHECK(library);
-    if (!thread_opens) CHECK(LOADED(wane_open)(NULL, &db) == WANE_OK);
+    if (!thread_opens) CHECK(LOADED(wane_open)(config, &db) == WANE_OK);
     pthread_t thread = start_thread(thread_opens ? open_use_and_close : use_and_linger, NULL);
     pthread_barrier_wait(&meeting);
     if (!thread_opens) LOADED(wane_close)(db);
@@ -50,10 +51,15 @@ static void unload_before_the_thread_ends(const char *name, int thread_opens) {
 int main(void) {
     CHECK(!dlsym(RTLD_DEFAULT, "wane_open"));
     pthread_barrier_init(&meeting, NULL, 2);
-    for (int round = 0; round < 6; round++) {
-        unload_before_the_thread_ends(PLUGIN, round < 3);
-    }
-    for (int round = 0; round < 6; round++) {
-        unload_before_the_thread_ends("libwane.so.0", round < 3);
+    /* The C library keeps code loaded while a thread that started another from it lives. So it is
+     * without background threads that the plugin is really gone when the thread ends. */
+    const char *configs[] = {"background-threads no", NULL};
+    for (int i = 0; i < 2; i++) {
+        config = configs[i];
+        for (int round = 0; round < 4; round++) {
+            unload_before_the_thread_ends(PLUGIN, round < 2);
+            if (config) CHECK(!dlopen(PLUGIN, RTLD_NOW | RTLD_NOLOAD));
+            unload_before_the_thread_ends("libwane.so.0", round < 2);
+        }
     }
 }
