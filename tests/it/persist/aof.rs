@@ -308,15 +308,20 @@ fn a_write_that_races_with_shutdown_fails_or_is_kept() {
 
 #[test]
 fn after_concurrent_writes_expiry_eviction_and_rewrites_the_log_equals_the_engine() {
-    let dir = folder();
-    let db = try_open(&dir, &format!("{CROWDED}\n{LOG}")).unwrap();
-    churn(&db, || {
-        db.rewrite_aof().unwrap();
-        std::thread::sleep(Duration::from_millis(50));
-    });
-    let (expected, now) = (contents(&db), db.now());
-    db.shutdown().unwrap();
-    let again = open(&dir, LOG);
-    again.set_clock(now).unwrap();
-    assert_same(&contents(&again), &expected);
+    // A rewrite near the end would hide whatever the commands before it had missed.
+    for rewriting in [false, true] {
+        let dir = folder();
+        let db = try_open(&dir, &format!("{CROWDED}\n{LOG}")).unwrap();
+        churn(&db, || {
+            if rewriting {
+                db.rewrite_aof().unwrap();
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        });
+        let (expected, now) = (contents(&db), db.now());
+        db.shutdown().unwrap();
+        let again = open(&dir, LOG);
+        again.set_clock(now).unwrap();
+        assert_same(&contents(&again), &expected);
+    }
 }
