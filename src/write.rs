@@ -24,6 +24,8 @@ pub(crate) enum Stop {
     Retry,
     /// Other writes hold the memory for the moment.
     Crowded(Error),
+    /// It turns out to allocate, and too much awaits freeing.
+    OverCap,
     Fail(Error),
 }
 
@@ -127,6 +129,11 @@ pub(crate) fn write<R>(
         let outcome = match command(&spot) {
             Ok(result) => Ok(result),
             Err(Stop::Retry) => continue,
+            Err(Stop::OverCap) => {
+                drop(cx);
+                pace(world, &seat, (keyspace.database, key), 0)?;
+                continue;
+            }
             Err(Stop::Crowded(_)) if crowded < CROWDED_TRIES => {
                 crowded += 1;
                 drop(cx);
@@ -153,12 +160,18 @@ fn pace(world: &World, seat: &Seat<'_>, key: (u32, &[u8]), bytes: usize) -> Resu
     if backlog > 0 {
         help_to_free(world, seat, backlog, bytes);
     }
-    let cap = world.settings.max_pending();
-    if cap > 0 && world.reclaimer.pending() as u64 > cap {
+    if is_over_cap(world) {
+        world.reclaimer.hurry.notify();
         let message = "more than 'lazyfree-max-pending' bytes await freeing";
         return Err(Error::new(ErrorKind::Busy, message));
     }
     Ok(())
+}
+
+#[inline]
+fn is_over_cap(world: &World) -> bool {
+    let cap = world.settings.max_pending();
+    cap > 0 && world.reclaimer.pending() as u64 > cap
 }
 
 fn help_to_free(world: &World, seat: &Seat<'_>, backlog: usize, bytes: usize) {
@@ -266,13 +279,16 @@ impl<'a> Spot<'a> {
         Ok(())
     }
 
-    /// Gives the key another deadline, or none. This is never refused for the limit: a far
+    /// Gives the key another deadline, or none. This is never refused for `maxmemory`: a far
     /// deadline, which makes the entry larger, is paid for afterwards if the policy can.
     pub(crate) fn retime(&self, deadline: Deadline) -> Attempt {
         let Some(old) = self.entry().map(Entry::contents) else {
             return Ok(());
         };
         let (cx, draft) = (self.cx, Draft { deadline, ..old });
+        if is_over_cap(cx.world) {
+            return Err(Stop::OverCap);
+        }
         let growth = draft.charge() as i64 - old.charge() as i64;
         if growth > 0 {
             cx.world.budget.charge(growth);

@@ -107,7 +107,7 @@ struct Turn<'a> {
 }
 
 const LOADS: Intent = Intent {
-    stores: None,
+    stores: Some(0),
     timed: false,
     reads: false,
     loads: true,
