@@ -69,6 +69,8 @@ mod ffi;
 
 #[cfg(all(test, loom))]
 mod models;
+#[cfg(all(test, not(loom)))]
+mod stalls;
 
 pub use config::{ActiveExpire, AppendFsync, ClockKind, Events, Import, PassedOver, Policy};
 pub use db::{

@@ -9,15 +9,19 @@ use std::time::{Duration, Instant};
 pub(crate) use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 #[cfg(loom)]
-pub(crate) use loom::{
-    sync::atomic::{AtomicBool, AtomicI64, AtomicPtr, AtomicU64, AtomicUsize, fence},
-    thread,
+pub(crate) use {
+    crate::models::amount::AtomicI64,
+    loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence},
+    loom::thread,
 };
+
+#[cfg(not(any(test, loom)))]
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, AtomicPtr, AtomicU64, AtomicUsize};
 #[cfg(not(loom))]
-pub(crate) use std::{
-    sync::atomic::{AtomicBool, AtomicI64, AtomicPtr, AtomicU64, AtomicUsize, fence},
-    thread,
-};
+pub(crate) use std::{sync::atomic::fence, thread};
+
+#[cfg(all(test, not(loom)))]
+pub(crate) use crate::stalls::atomic::{AtomicBool, AtomicI64, AtomicPtr, AtomicU64, AtomicUsize};
 
 /// A `SeqCst` fence, for use straight after a read-modify-write. On x86 that instruction
 /// is a full barrier already, so only the compiler needs restraining.

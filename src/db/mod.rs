@@ -140,7 +140,7 @@ impl Db {
         self.owner.engine.stop()
     }
 
-    #[cfg(all(test, loom))]
+    #[cfg(test)]
     pub(crate) fn parts(&self) -> (&Core, &Keyspace) {
         (&self.core, &self.keyspace)
     }

@@ -5,7 +5,7 @@ mod files;
 mod freeing;
 pub(crate) mod info;
 mod log;
-#[cfg(all(test, loom))]
+#[cfg(test)]
 mod probe;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -202,7 +202,8 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) fn start(settings: Settings, log: Option<LogCallback>) -> Result<Self> {
         let seed = || {
-            if cfg!(loom) {
+            // The models and the stall tests replay executions, which must hash alike.
+            if cfg!(test) {
                 return Ok(0);
             }
             let failed =

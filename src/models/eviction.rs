@@ -1,7 +1,6 @@
 //! The memory limit: leases, and eviction against other writes.
 
-use std::sync::Arc;
-
+use super::amount::model_the_budget;
 use super::{Explore, Rig, Sometimes, model, race};
 use crate::budget::{Budget, Lease};
 
@@ -22,6 +21,7 @@ fn full(keys: &[&str]) -> Rig {
 fn eviction_against_an_overwrite_is_counted_exactly() {
     Sometimes::require("was the overwritten key evicted", |contended| {
         model(move || {
+            model_the_budget();
             let rig = full(&["1"]);
             let replace = crate::SetOptions::new().if_present();
             let overwrite = || rig.set_with("1", "new", replace).unwrap();
@@ -56,7 +56,8 @@ fn a_candidate_from_an_earlier_pin_is_compared_and_never_followed() {
 #[test]
 fn leases_never_grant_more_than_the_limit() {
     model(|| {
-        let budget = Arc::new(Budget::new(1280));
+        model_the_budget();
+        let budget = Budget::new(1280);
         let leases = [Lease::default(), Lease::default()];
         let take = |seat: usize| budget.take(&leases[seat], 700);
         let (first, second) = race(|| take(0), || take(1));
@@ -68,6 +69,7 @@ fn leases_never_grant_more_than_the_limit() {
 #[test]
 fn a_lease_is_spent_or_recalled_and_never_both() {
     model(|| {
+        model_the_budget();
         let (budget, lease) = (Budget::new(12_800), Lease::default());
         assert!(budget.take(&lease, 50));
         let spend = || {

@@ -1,6 +1,6 @@
 //! Expiry against writes, and the deadline index.
 
-use super::{Explore, Rig, Sometimes, model};
+use super::{Rig, Sometimes, model};
 use crate::clock::Deadline;
 use crate::{Events, Filter, Outcome};
 
@@ -119,7 +119,7 @@ fn an_insert_during_a_sweep_stays_in_the_index() {
 
 #[test]
 fn a_deadline_follows_its_key_through_a_move() {
-    Explore::OneLess.model(|| {
+    model(|| {
         let rig = expiring();
         rig.resize(1, 2);
         rig.start_resize(2, 4);

@@ -1,13 +1,13 @@
 //! A flush, and a load, against a write.
 
-use super::{Explore, Rig, Sometimes, model};
+use super::{Rig, Sometimes, model};
 use crate::sync::{AcqRel, AtomicBool};
 use crate::{Flush, LoadOptions};
 
 #[test]
 fn a_write_to_a_flushed_store_is_freed_and_uncounted_with_it() {
     Sometimes::require("was the old store freed during the race", |freed| {
-        Explore::OneLess.model(move || {
+        model(move || {
             let rig = Rig::with_keys(&["1"]);
             let flush = || {
                 rig.flush_db(Flush::Async).unwrap();

@@ -1,8 +1,10 @@
 //! Freeing and reusing memory that another thread may be reading.
 
+use std::sync::{Arc, Weak};
+
 use super::{Explore, Rig, Sometimes, model, race};
 use crate::entry::Blob;
-use crate::reclaim::{Roster, TryCell};
+use crate::reclaim::{Reclaimer, Roster, TryCell};
 use crate::sync::Canary;
 
 #[test]
@@ -60,12 +62,25 @@ fn a_try_cell_hands_its_value_from_holder_to_holder() {
     });
 }
 
+struct Mortal(Canary);
+
+impl Drop for Mortal {
+    fn drop(&mut self) {
+        self.0.kill();
+    }
+}
+
 #[test]
 fn a_shared_value_is_freed_once_by_its_last_holder() {
     Explore::OneMore.model(|| {
-        let blob = Blob::concat(&[b"old"], 0).unwrap();
+        let object = Arc::new(Mortal(Canary::default()));
+        let blob = Blob::object(object, 0, Weak::<Reclaimer>::new()).unwrap();
+        let read_and_drop = |blob: Blob| {
+            let object = blob.borrow().object().unwrap();
+            object.downcast_ref::<Mortal>().unwrap().0.check();
+        };
         let share = blob.clone();
-        race(|| drop(blob.clone()), || drop(share));
+        race(|| read_and_drop(blob), || read_and_drop(share));
     });
 }
 

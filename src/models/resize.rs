@@ -14,12 +14,17 @@ fn splitting(keys: &[&str]) -> Rig {
 #[test]
 fn an_insert_against_a_split_is_kept() {
     Explore::OneLess.model(|| {
+        let rig = splitting(&["\x01"]);
+        rig.race(|| rig.set("1", "new").unwrap(), || rig.help(1));
+        assert_eq!(rig.keys(), ["\x01", "1"]);
+    });
+}
+
+#[test]
+fn an_insert_against_a_whole_resize_is_kept() {
+    Explore::OneLess.model(|| {
         let rig = Rig::with_keys(&["a"]);
-        let split = || {
-            rig.start_resize(1, 2);
-            rig.help(1);
-        };
-        rig.race(|| rig.set("1", "new").unwrap(), split);
+        rig.race(|| rig.set("1", "new").unwrap(), || rig.resize(1, 2));
         assert_eq!(rig.keys(), ["1", "a"]);
     });
 }
@@ -36,6 +41,17 @@ fn an_insert_that_a_move_aborted_is_freed_once() {
 }
 
 #[test]
+fn a_reader_never_sees_an_insert_that_a_move_may_abort() {
+    Explore::OneLess.model(|| {
+        let rig = splitting(&[]);
+        let look_around_a_move = || (rig.exists("1"), rig.help(1), rig.exists("1"));
+        let ((), (before, (), after)) =
+            rig.race(|| rig.set("1", "new").unwrap(), look_around_a_move);
+        assert!(after || !before);
+    });
+}
+
+#[test]
 fn both_halves_of_a_split_are_filled_before_either_is_used() {
     model(|| {
         let rig = splitting(&["\x01", "1"]);
@@ -46,7 +62,7 @@ fn both_halves_of_a_split_are_filled_before_either_is_used() {
 
 #[test]
 fn a_moved_bucket_answers_for_no_key() {
-    Explore::OneLess.model(|| {
+    model(|| {
         let rig = splitting(&["1"]);
         let write_and_read = || {
             rig.set("1", "new").unwrap();

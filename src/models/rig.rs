@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use super::arena;
+use super::{amount, arena};
 use crate::Db;
 use crate::clock::Deadline;
 use crate::engine::Core;
@@ -61,6 +61,7 @@ impl Explore {
                 // SAFETY: the thread is joined at once.
                 unsafe { spawn(|| body()) }.join().unwrap();
                 arena::reset();
+                amount::reset();
             });
         }
         println!("{} executions", EXECUTIONS.take());
