@@ -163,6 +163,14 @@ bench-operations: ## Time single operations with criterion; ARGS=... filters the
 	$(REQUIRE) $(CARGO) cc
 	$(CARGO) bench --locked --package wane --bench operations -- $(ARGS)
 
+.PHONY: mutants mutants-check
+mutants: ## Check that each fault in tests/mutants.txt is caught; ONLY=word picks some
+	$(REQUIRE) $(CARGO) cc
+	CARGO="$(CARGO)" scripts/mutants.sh run "$(ONLY)"
+
+mutants-check:
+	scripts/mutants.sh check
+
 # ---- The ABI
 
 .PHONY: abi-check abi-baseline
