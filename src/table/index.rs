@@ -4,8 +4,8 @@
 //! A writer publishes its entry, then lowers each bound on the path to the root that is too
 //! high. To raise a bound, a thread clears it, reads what lies below, and lowers it to that.
 //! Each side has a `SeqCst` fence between its write and its read, so either the raiser sees
-//! the entry or the writer sees the cleared bound. Those fences do all the ordering, and the
-//! bounds themselves are Relaxed.
+//! the entry or the writer sees the cleared bound. Those fences do the ordering, so writes
+//! of the bounds are Relaxed.
 //!
 //! A bound is too high only while some thread is in the middle of one of these steps.
 #![forbid(unsafe_code)]
@@ -31,7 +31,9 @@ impl Bound<'_> {
     /// and this call, which leaves one for the next level.
     #[inline]
     pub(crate) fn lower(self, deadline: Deadline) -> bool {
-        if self.get() <= deadline {
+        // SeqCst: a bound that is low enough leaves no fence, yet the next level must be read
+        // after it, in the order that the fence in `correct` takes part in.
+        if !self.0.load(SeqCst) <= deadline.0 {
             return false;
         }
         let before = self.0.fetch_max(!deadline.0, Relaxed);
