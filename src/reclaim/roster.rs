@@ -118,6 +118,10 @@ impl<S, L> Roster<S, L> {
     /// This thread's seat, if this is the roster that it used last.
     #[inline(always)]
     pub(crate) fn last_seat(&self) -> Option<Seat<'_, S, L>> {
+        #[cfg(loom)]
+        if let Some(claim) = reserved::claim(self.id) {
+            return Some(self.seat_of(Rc::as_ptr(&claim), Some(claim)));
+        }
         let (id, claim) = LAST.get();
         (id == self.id).then(|| self.seat_of(claim, None))
     }
@@ -152,10 +156,6 @@ impl<S, L> Roster<S, L> {
             LAST.set((self.id, Rc::as_ptr(&claims[index])));
             Rc::as_ptr(&claims[index])
         };
-        #[cfg(loom)]
-        if let Some(claim) = reserved::claim(self.id) {
-            return (Rc::as_ptr(&claim), Some(claim));
-        }
         // A call from a destructor may come after `give_up_claims`, and the threads of a
         // model share one real thread. Both claim a seat just for the call.
         if !cfg!(loom) && os::at_thread_end(give_up_claims) {
