@@ -48,6 +48,7 @@ mutated() {
 
 check_one() {
     local module=${catcher%::*}
+    module=${module%::tests}
     mutated >/dev/null || fail "$title: the text to replace is not in $file exactly once"
     grep -qs "fn ${catcher##*::}()" "src/${module//:://}.rs" || fail "$title: no test $catcher"
 }

@@ -85,3 +85,21 @@ impl Cx<'_> {
         }
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    /// A reader with a later reading of the clock can hide a key in the middle of a step.
+    #[test]
+    fn a_hidden_key_is_not_revived_by_its_copy() {
+        let db = crate::Db::open("background-threads no").unwrap();
+        db.set("key", "value").unwrap();
+        let (core, keyspace) = db.parts();
+        core.world.enter(|cx| {
+            let store = keyspace.load(&cx.pin);
+            let find = || store.table.find(&cx.pin, store.table.hash(b"key"), b"key");
+            store.table.hide(find().unwrap()).unwrap();
+            cx.relocate(store, find().unwrap());
+            assert!(find().unwrap().word.is_hidden());
+        });
+    }
+}
