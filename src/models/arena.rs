@@ -25,10 +25,6 @@ pub(crate) unsafe fn alloc(layout: Layout) -> *mut u8 {
     })
 }
 
-pub(crate) unsafe fn alloc_zeroed(_: Layout) -> *mut u8 {
-    unreachable!("loom's atomics are not made by zeroing");
-}
-
 pub(crate) unsafe fn dealloc(_: *mut u8, _: Layout) {
     BLOCKS.set(BLOCKS.get().checked_sub(1).expect("double free"));
 }
