@@ -86,8 +86,12 @@ fn a_late_helper_does_not_revive_a_deleted_key() {
 fn a_late_helper_follows_no_pointer_of_a_moved_bucket() {
     Sometimes::require("was the entry freed during the race", |freed| {
         Explore::OneLess.model(move || {
-            let rig = splitting(&["1"]);
-            rig.free();
+            // A sweep moves the bucket, and leaves helpers to find that out.
+            let rig = Rig::with_keys(&["1"]);
+            rig.store_until("2", Rig::PAST);
+            rig.resize(1, 2);
+            rig.start_resize(2, 4);
+            rig.sweep();
             let delete_and_free = || {
                 rig.del("1").unwrap();
                 freed.note(rig.free());
