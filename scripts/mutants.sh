@@ -97,6 +97,9 @@ run_one() {
         fail "$title: does not compile"
     elif cargo_test -- --exact "$catcher"; then
         fail "$title: $catcher did not catch it"
+    elif ! grep -q 'panicked at' "$WORK/log"; then
+        tail -n 30 "$WORK/log"
+        fail "$title: $catcher ended without a verdict"
     else
         echo "caught: $title ($(grep -m 1 -A 1 'panicked at' "$WORK/log" | tail -n 1 | cut -c 1-60))"
     fi
