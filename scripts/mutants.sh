@@ -97,7 +97,7 @@ run_one() {
         fail "$title: does not compile"
     elif cargo_test -- --exact "$catcher"; then
         fail "$title: $catcher did not catch it"
-    elif ! grep -q 'panicked at' "$WORK/log"; then
+    elif ! grep -Eq 'panicked at|SIGABRT|SIGSEGV' "$WORK/log"; then
         tail -n 30 "$WORK/log"
         fail "$title: $catcher ended without a verdict"
     else
