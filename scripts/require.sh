@@ -9,6 +9,8 @@ debian_package() {
     c++) echo g++ ;;
     clang++) echo clang ;;
     ar | ld | nm | objcopy | readelf | strip) echo binutils ;;
+    llvm-symbolizer) echo llvm ;;
+    ps) echo procps ;;
     xz) echo xz-utils ;;
     *) echo "$1" ;;
     esac
