@@ -202,7 +202,7 @@ dist: all ## Pack an archive that needs no Rust, into build
 	rm -rf $(BUILD)/$(DIST)
 	scripts/install.sh $(LIB) $(VERSION) "" $(BUILD)/$(DIST) lib
 	scripts/licences.sh $(BUILD)/$(DIST)/share/doc/wane/third-party
-	cp docs/*.md $(BUILD)/$(DIST)/share/doc/wane
+	cp docs/*.md docs/*.svg $(BUILD)/$(DIST)/share/doc/wane
 	tar -C $(BUILD) -czf $(BUILD)/$(DIST).tar.gz $(DIST)
 	rm -rf $(BUILD)/$(DIST)
 

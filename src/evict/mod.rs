@@ -234,9 +234,11 @@ fn evict_one(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Option<i64> {
         }) = pool.pop()
         {
             let store = cx.store(database as usize)?;
-            let unused = |found: &Found<'_>| {
-                matches!(order, Order::Deadline | Order::Random)
-                    || Access(found.entry.access()) == access
+            let unused = |found: &Found<'_>| match order {
+                Order::Random => true,
+                // A later entry of the key may have the same address.
+                Order::Deadline => found.entry.deadline().0 == access.0,
+                _ => Access(found.entry.access()) == access,
             };
             let found = store.table.find_again(&cx.pin, position, word);
             if let Some(found) = found.filter(|found| unused(found) && !is_spared(found))

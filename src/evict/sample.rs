@@ -137,7 +137,7 @@ fn earliest(cx: &Cx<'_>, pool: &mut Pool, tries: usize) {
                 store,
                 position,
                 found,
-                (Rank(deadline.0.min(1 << 59)), Access::default()),
+                (Rank(deadline.0.min(1 << 59)), Access(deadline.0)),
             );
         };
         store

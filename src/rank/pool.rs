@@ -21,7 +21,7 @@ pub(crate) struct Candidate {
     pub(crate) database: u32,
     pub(crate) position: Position,
     pub(crate) word: Word,
-    /// If this has changed, the entry was used after it was ranked.
+    /// What it was ranked by: its record of use or, under `volatile-ttl`, its deadline.
     pub(crate) access: Access,
 }
 
