@@ -7,7 +7,7 @@
 use super::adaptive;
 use crate::clock::Deadline;
 use crate::keyspace::{Cx, Store};
-use crate::rank::{Access, Candidate, Model, Order, Pool, Rank};
+use crate::rank::{self, Access, Candidate, Model, Order, Pool, Rank};
 use crate::table::{Among, Found, Position};
 
 /// Buckets that one wanted sample may cost in a sparse table.
@@ -100,6 +100,9 @@ fn draw(
     };
     let (table, pin) = (&store.table, &cx.pin);
     let rare = store.estimate(among) * RARE < store.estimate(Among::AllKeys);
+    // Under the hand, LFU would find every new key before its second use. Independent draws,
+    // as in Redis, leave some of them the time to earn a count.
+    let independent = rank::order(cx.world.settings.policy()) == Order::Frequency;
     let mut drawn = std::mem::take(&mut pool.credit);
     for _ in 0..wanted * BUCKETS_PER_SAMPLE {
         if drawn >= wanted {
@@ -109,6 +112,11 @@ fn draw(
             drawn += 1;
             offer(pool, store, position, found, rank(found));
         };
+        if independent && !rare {
+            let at = Position(cx.random());
+            table.visit(pin, at, among, |found| take(at, found));
+            continue;
+        }
         let width = || table.bucket_width(pin, Position::START);
         store.move_hand(cx.worker.number, width, |at| match rare {
             true => table.sweep(pin, at, Deadline::LATEST, take, |d| cx.world.announce(d)),
