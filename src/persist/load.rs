@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::apply::Target;
 use super::files::{self, cannot, in_file};
+use super::lookahead::Lookahead;
 use super::quoted;
 use super::rdb::{Item, Reader, Record};
 use super::target::no_such_database;
@@ -75,8 +76,20 @@ impl Sieve {
         }
     }
 
+    /// Has `store` put each key that passes into the keyspace.
+    pub fn pour(
+        self,
+        world: &World,
+        reader: &mut Reader<impl Read>,
+        store: impl FnMut(&Record) -> Result<()>,
+    ) -> Result<Loaded> {
+        let mut ahead = Lookahead::new(world, store);
+        let loaded = self.sift(world, reader, |record| ahead.push(record))?;
+        ahead.flush().map(|()| loaded)
+    }
+
     /// Gives `take` each key that passes.
-    pub fn sift(
+    fn sift(
         self,
         world: &World,
         reader: &mut Reader<impl Read>,
@@ -115,7 +128,7 @@ pub(super) fn at_start(world: &World, path: &Path) -> Result<Loaded> {
     let (file, size) = files::open(path)?;
     let sieve = Sieve::new(world, RdbOptions::new(), world.settings.start_as_replica());
     Reader::new(file, size, true)
-        .and_then(|mut reader| sieve.sift(world, &mut reader, |record| world.put(record)))
+        .and_then(|mut reader| sieve.pour(world, &mut reader, |record| world.put(record)))
         .map_err(in_file(path))
 }
 
@@ -170,7 +183,7 @@ impl<'a> Checked<'a> {
             Ok(())
         };
         let loaded = Reader::new(&self.file, self.size, false)
-            .and_then(|mut reader| self.sieve.sift(world, &mut reader, store))
+            .and_then(|mut reader| self.sieve.pour(world, &mut reader, store))
             .map_err(|error| {
                 Error::new(
                     error.kind(),

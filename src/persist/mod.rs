@@ -8,6 +8,7 @@ mod apply;
 mod files;
 mod jobs;
 mod load;
+mod lookahead;
 mod rdb;
 mod replica;
 mod resp;

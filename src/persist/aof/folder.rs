@@ -133,7 +133,7 @@ impl Folder {
         let (mut start, mut offset) = ([0; 6], 0);
         if file.read_exact_at(&mut start, 0).is_ok() && rdb::has_magic(&start) {
             let mut reader = Reader::new(&file, size, true).map_err(in_file(path))?;
-            let loaded = Sieve::KEEP_ALL.sift(world, &mut reader, |record| world.put(record));
+            let loaded = Sieve::KEEP_ALL.pour(world, &mut reader, |record| world.put(record));
             offset = loaded.map(|_| reader.offset()).map_err(in_file(path))?;
             file.seek(SeekFrom::Start(offset))
                 .map_err(cannot("read", path))?;
