@@ -988,7 +988,8 @@ wane_status wane_stream_open(wane_db *db, wane_stream **out);
 
 /** The next bytes, after waiting for up to `timeout_ms` of real time; 0 only looks. TIMED_OUT
  * means that everything written before the call has been given out. FELL_BEHIND, and INVALID
- * once the engine has stopped, come between two commands and end the stream.
+ * once the engine has stopped, come between two commands and end the stream. `cap` must
+ * be above 0.
  *
  * Borrows its arguments. Thread-safe, but a call that overlaps another gives BUSY. Gives OK,
  * TIMED_OUT, FELL_BEHIND or OOM. */
