@@ -1,13 +1,17 @@
 //! One database: looking a key up, storing one, and the one way in which entries leave.
 
 mod compact;
+mod database;
 mod page;
 mod quick;
+mod seat;
 mod store;
 mod world;
 
+pub(crate) use database::Keyspace;
+pub(crate) use seat::{Cursor, Seat};
 pub(crate) use store::{Amount, Store, Weight};
-pub(crate) use world::{Cursor, Cx, Keyspace, Seat, World};
+pub(crate) use world::{Cx, World};
 
 use crate::clock::Deadline;
 use crate::entry::{Draft, Entry, OwnedEntry, Payload, Status};

@@ -4,7 +4,8 @@
 //! waiting for its own cache misses. So this path keeps its state in registers, and leaves
 //! whatever is unusual to `Cx::lookup`.
 
-use super::world::{Scratch, Worker, World};
+use super::World;
+use super::seat::{Scratch, Worker};
 use crate::clock::is_far;
 use crate::entry::Entry;
 use crate::events::EventKind;

@@ -1,92 +1,22 @@
 //! What all databases of an engine share, and one thread's view of it during one call.
 
-use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_utils::CachePadded;
-use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
 
-use super::Store;
+use super::seat::{Scratch, Seat, Seats, Worker};
+use super::{Keyspace, Store};
 use crate::budget::{Account, Budget, Lease};
 use crate::changes::Changes;
 use crate::clock::{Clock, Deadline, Now};
-use crate::config::{Policy, Settings};
+use crate::config::Settings;
 use crate::events::Hub;
-use crate::rank::{self, Model, Moment, Notes, Order, Pool, Recency};
-use crate::reclaim::{self, Doomed, EpochCell, Pin, Reclaimer, Retirer, Roster};
-use crate::stats::{Counter, Counters, Histogram};
+use crate::rank::{self, Model, Moment, Order, Recency};
+use crate::reclaim::{Doomed, EpochCell, Pin, Reclaimer};
+use crate::stats::{Counter, Histogram};
 use crate::sync::{AtomicU64, Relaxed, SeqCst, Signal, lock};
-use crate::table::{Among, Bound, Hash, Hints, KeyHasher, Position};
-
-/// The part of a seat that other threads read.
-#[derive(Default)]
-pub(crate) struct Worker {
-    pub(crate) counters: Counters,
-    pub(crate) number: usize,
-    pub(crate) retirer: Retirer,
-    pub(crate) lease: Lease,
-}
-
-/// Where a pass over all databases has got to.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Cursor {
-    pub(crate) database: usize,
-    pub(crate) position: Position,
-}
-
-/// The part of a seat that only its thread uses.
-pub(crate) struct Scratch {
-    random: RefCell<SmallRng>,
-    pub(super) tick_progress: Cell<u64>,
-    /// Deadlines that this thread has set since it last checked on the sweeper.
-    pub(crate) deadlines_set: Cell<u32>,
-    pub(crate) sweep: Cell<Cursor>,
-    /// The last write that stored a value had to evict.
-    pub(crate) evicting: Cell<bool>,
-    /// The pool, and the policy that ranked it.
-    pub(crate) pool: RefCell<(Policy, Pool)>,
-    pub(crate) notes: RefCell<Option<Box<Notes>>>,
-}
-
-impl Scratch {
-    #[inline]
-    pub(super) fn random(&self) -> u64 {
-        self.random.borrow_mut().next_u64()
-    }
-}
-
-pub(crate) type Seat<'a> = reclaim::Seat<'a, Worker, Scratch>;
-type Seats = Roster<Worker, Scratch>;
-
-/// One database. A flush swaps its store for an empty one.
-pub(crate) struct Keyspace {
-    pub(crate) database: u32,
-    store: EpochCell<Store>,
-    hasher: KeyHasher,
-    hints: Hints,
-}
-
-impl Keyspace {
-    #[inline(always)]
-    pub(crate) fn load<'g>(&'g self, pin: &'g Pin<'_>) -> &'g Store {
-        self.store.load(pin)
-    }
-
-    /// Hashes `key`, and starts loading its bucket. It needs no pin, and is best before one.
-    #[inline(always)]
-    pub(crate) fn approach(&self, key: &[u8]) -> Hash {
-        let hash = self.hasher.hash(key);
-        self.hints.prefetch_bucket(hash);
-        hash
-    }
-
-    /// Keeps `approach` accurate after a resize or a flush.
-    pub(crate) fn renew_hints(&self, pin: &Pin<'_>) {
-        self.hints.renew(pin, &self.load(pin).table);
-    }
-}
+use crate::table::{Among, Bound, KeyHasher};
 
 pub(crate) struct World {
     pub(crate) settings: Settings,
@@ -222,12 +152,7 @@ impl World {
         self.selected.fetch_max(database as usize + 1, SeqCst);
         Some(slot.get_or_init(|| {
             self.charge_own(size_of::<Keyspace>());
-            Arc::new(Keyspace {
-                database,
-                store: EpochCell::new(self.new_store(database)),
-                hasher: self.hasher.clone(),
-                hints: Hints::new(),
-            })
+            Arc::new(Keyspace::new(self.new_store(database), self.hasher.clone()))
         }))
     }
 
@@ -251,15 +176,7 @@ impl World {
             if self.budget.is_over_limit() {
                 self.chores.notify();
             }
-            let scratch = Scratch {
-                random: RefCell::new(SmallRng::seed_from_u64(self.seed ^ number as u64)),
-                tick_progress: Cell::default(),
-                deadlines_set: Cell::default(),
-                sweep: Cell::default(),
-                evicting: Cell::default(),
-                pool: RefCell::new((Policy::NoEviction, Pool::default())),
-                notes: RefCell::default(),
-            };
+            let scratch = Scratch::new(self.seed ^ number as u64);
             (
                 Worker {
                     number,
