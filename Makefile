@@ -148,6 +148,25 @@ loom: ## Model-check the lock-free protocols
 	RUSTFLAGS="--cfg loom --cfg crossbeam_loom" \
 		$(CARGO) test --locked --package wane --lib --no-default-features --profile loom models
 
+# ---- Sanitizers, fuzzing and the soak: see docs/testing.md
+
+FUZZ_SECONDS = 600
+SOAK_MIB = 64
+
+.PHONY: asan tsan fuzz soak
+asan: ## Look for bad accesses and leaks; STEPS="soak rust c" picks the tests
+	scripts/sanitize.sh address $(STEPS)
+
+tsan: ## Look for data races; takes STEPS too
+	scripts/sanitize.sh thread $(STEPS)
+
+fuzz: ## Fuzz every parser for FUZZ_SECONDS (600); TARGETS=... picks some
+	scripts/fuzz.sh $(FUZZ_SECONDS) $(TARGETS)
+
+soak: ## Run everything at once for SOAK_SECONDS (1200), then audit it
+	$(REQUIRE) $(CARGO) cc ps
+	$(CARGO) run --locked --package wane-soak --profile soak -- $(or $(SOAK_SECONDS),1200) $(SOAK_MIB)
+
 # ---- Benchmarks
 
 SUITE = all
