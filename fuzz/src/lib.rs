@@ -1,0 +1,55 @@
+//! What the fuzz targets share. They reach wane through its public API alone.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use wane::{Builder, Db, ScanOptions, Ttl};
+
+const DATABASES: u32 = 16;
+
+/// Each key's database and name, with its value and deadline.
+pub type Contents = BTreeMap<(u32, Vec<u8>), (Vec<u8>, Ttl<SystemTime>)>;
+
+/// An engine in which nothing happens by itself.
+pub fn builder() -> Builder {
+    Db::builder().config("clock manual\nbackground-threads no\nmaxmemory 64mb")
+}
+
+/// Such an engine at a fixed time, so that an input does the same on any day.
+pub fn engine() -> Db {
+    let db = builder().open().unwrap();
+    let time = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
+    db.set_clock(time).unwrap();
+    db
+}
+
+/// The keys of every database that `options` selects.
+pub fn contents(engine: &Db, options: ScanOptions) -> Contents {
+    let mut contents = Contents::new();
+    let databases = (0..DATABASES).map(|index| engine.select(index).unwrap());
+    for db in databases.filter(|db| !db.is_empty()) {
+        for key in db.scan(options.clone()) {
+            let found = (db.get(&key).unwrap().to_vec(), db.expire_time(&key));
+            let earlier = contents.insert((db.index(), key.to_vec()), found);
+            assert!(earlier.is_none(), "a key is there twice");
+        }
+    }
+    contents
+}
+
+/// Cuts an input into the contents of `N` files, at each `<next>`. The last may be empty.
+pub fn files<const N: usize>(mut input: &[u8]) -> [&[u8]; N] {
+    const MARK: &[u8] = b"<next>";
+    std::array::from_fn(|_| {
+        let end = memchr::memmem::find(input, MARK).unwrap_or(input.len());
+        let (file, rest) = input.split_at(end);
+        input = rest.strip_prefix(MARK).unwrap_or(rest);
+        file
+    })
+}
+
+/// `text` with `_` in place of each `banned` byte.
+pub fn without(banned: &[u8], text: &[u8]) -> Vec<u8> {
+    let allowed = |&byte| if banned.contains(&byte) { b'_' } else { byte };
+    text.iter().map(allowed).collect()
+}
