@@ -5,7 +5,7 @@
 use std::fs;
 
 use wane::ScanOptions;
-use wane_fuzz::{builder, contents, files, without};
+use wane_fuzz::{builder, contents, files, makes_a_huge_value, without};
 
 const NAMES: [&str; 3] = [
     "appendonly.aof.manifest",
@@ -14,6 +14,9 @@ const NAMES: [&str; 3] = [
 ];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    if makes_a_huge_value(input) {
+        return;
+    }
     let folder = tempfile::tempdir().unwrap();
     let log = folder.path().join("appendonlydir");
     fs::create_dir(&log).unwrap();

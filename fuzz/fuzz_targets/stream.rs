@@ -2,7 +2,7 @@
 #![no_main]
 
 use wane::ScanOptions;
-use wane_fuzz::{Contents, contents, engine};
+use wane_fuzz::{Contents, contents, engine, makes_a_huge_value};
 
 fn apply(input: &[u8], piece: usize) -> (bool, bool, Contents) {
     let db = engine();
@@ -14,5 +14,8 @@ fn apply(input: &[u8], piece: usize) -> (bool, bool, Contents) {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    if makes_a_huge_value(input) {
+        return;
+    }
     assert_eq!(apply(input, usize::MAX), apply(input, 1 + input.len() % 61));
 });
