@@ -56,7 +56,7 @@ fuzz() {
     local output=fuzz/target/$1.log TIMEFORMAT='%U s user, %S s system'
     seed "$1"
     if { time cargo fuzz run --dev "$1" -- -max_total_time="$seconds" -max_len=8192 -timeout=30 \
-        -rss_limit_mb=2048 -malloc_limit_mb=256 -print_final_stats=1; } >"$output" 2>&1; then
+        -rss_limit_mb=2048 -malloc_limit_mb=256 -print_funcs=0 -print_final_stats=1; } >"$output" 2>&1; then
         echo "ok      $1: $(grep -o 'DONE.* cov: [0-9]*' "$output" | awk '{ print $NF }') edges," \
             "$(awk '/number_of_executed_units/ { print $2 }' "$output") inputs, $(tail -n 1 "$output")"
     else

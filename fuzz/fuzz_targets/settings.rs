@@ -5,7 +5,7 @@
 use std::fs;
 
 use wane::{Builder, Db, Import};
-use wane_fuzz::{files, without};
+use wane_fuzz::{builder, files, without};
 
 /// Comes last and so overrides the input: the engine opens no file and starts no thread.
 const HARMLESS: &str = "dbfilename ''\nsave ''\nappendonly no\nbackground-threads no";
@@ -15,21 +15,21 @@ fn open(builder: Builder) -> wane::Result<Db> {
 }
 
 fn as_text(text: &str) {
-    let Ok(db) = open(Db::builder().config(text)) else {
+    let Ok(db) = open(builder().config(text)) else {
         return;
     };
     let names = text.lines().filter_map(|l| l.split_whitespace().next());
     let known = names.filter_map(|name| Some((name, db.config_get(name).ok()?)));
     let known = Vec::from_iter(known);
     let set = |builder: Builder, (name, value): &(&str, String)| builder.setting(name, value);
-    let copy = open(known.iter().fold(Db::builder(), set)).unwrap();
+    let copy = open(known.iter().fold(builder(), set)).unwrap();
     for (name, value) in known {
         assert_eq!(copy.config_get(name).unwrap(), value);
     }
 }
 
 fn by_name(text: &str) {
-    let db = open(Db::builder().config("databases 1")).unwrap();
+    let db = open(builder()).unwrap();
     for (name, value) in text.lines().filter_map(|line| line.split_once(' ')) {
         let before = db.config_get(name).ok();
         if db.config_set(name, value).is_err() {
@@ -53,7 +53,7 @@ fn as_import(input: &[u8]) {
     fs::write(&root, format!("dir {:?}\ninclude a", folder.path())).unwrap();
     if let Ok(import) = Import::read(root) {
         assert!(import.to_string().starts_with("Taken: "));
-        let db = open(Db::builder().import(&import)).unwrap();
+        let db = open(builder().import(&import)).unwrap();
         for (name, value) in import.taken() {
             assert_eq!(db.config_get(name).unwrap(), value);
         }

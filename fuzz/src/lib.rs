@@ -5,14 +5,17 @@ use std::time::{Duration, SystemTime};
 
 use wane::{Builder, Db, ScanOptions, Ttl};
 
-const DATABASES: u32 = 16;
+/// Enough for the fixtures. Each database adds to the cost of every input.
+const DATABASES: u32 = 4;
 
 /// Each key's database and name, with its value and deadline.
 pub type Contents = BTreeMap<(u32, Vec<u8>), (Vec<u8>, Ttl<SystemTime>)>;
 
 /// An engine in which nothing happens by itself.
 pub fn builder() -> Builder {
-    Db::builder().config("clock manual\nbackground-threads no\nmaxmemory 64mb")
+    Db::builder()
+        .config("clock manual\nbackground-threads no\nmaxmemory 64mb")
+        .setting("databases", &DATABASES.to_string())
 }
 
 /// Such an engine at a fixed time, so that an input does the same on any day.
