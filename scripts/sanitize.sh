@@ -36,14 +36,15 @@ step_soak() {
 
 step_rust() {
     # shellcheck disable=SC2086 # a list of words
-    cargo test "${options[@]}" --package wane --test it -- ${TESTS:-}
+    cargo test "${options[@]}" --package wane --features capi --test it -- ${TESTS:-}
 }
 
 # The programs are linked with Rust's own copy of the sanitizer's runtime, since the C compiler's may
 # be too old for Rust's instrumentation.
 step_c() {
     local runtime source program compile programs=()
-    cargo build "${options[@]}" --package wane --lib --features capi
+    # With the tests, so that this step and the last share one build of the library.
+    cargo build "${options[@]}" --package wane --features capi --lib --test it
     runtime=$(echo "$(rustc --print target-libdir)"/librustc*_rt.$name.a)
     mkdir -p build/$name
     for source in tests/c/*.c tests/c/*.cpp; do
