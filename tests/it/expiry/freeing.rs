@@ -150,7 +150,9 @@ fn a_stalled_reader_holds_freeing_up_and_the_cap_then_refuses_writes() {
                 },
                 "{pending}"
             );
-            assert!(db.expire("k", HOUR).unwrap() && db.del("k").unwrap());
+            let retimed = db.expire("k", HOUR).map_err(|error| error.kind());
+            assert_eq!(retimed.err(), refuses.then_some(ErrorKind::Busy));
+            assert!(db.del("k").unwrap());
         });
         eventually("writes work again", || write(0).is_ok());
     }
