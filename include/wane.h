@@ -437,6 +437,22 @@ wane_status wane_psetex(wane_db *db,
                         size_t value_len,
                         int64_t ms);
 
+/** wane_set of `count` keys and values in order, faster than one by one. `*stored` gets how many
+ * were stored, which is all of them unless `flags` has NX or XX. Each write is atomic; the batch
+ * is not. The first write error ends it: wane_last_error names the index of its pair, the pairs
+ * before that one stay stored, and `*stored` is 0.
+ *
+ * Copies the keys and the values. Thread-safe. Gives OK or a write error. */
+wane_status wane_set_many(wane_db *db,
+                          const void *const *keys,
+                          const size_t *key_lens,
+                          const void *const *values,
+                          const size_t *value_lens,
+                          size_t count,
+                          uint32_t flags,
+                          int64_t time,
+                          size_t *stored);
+
 /** SET with GET: as wane_set, and `*old` gets the value that was there, or NULL for none, also
  * with NOT_APPLIED.
  *

@@ -317,20 +317,27 @@ template <class T> struct Box {
     }
 };
 
-/// Keys as the batch calls take them.
-struct KeyArrays {
+/// Keys or values as the batch calls take them.
+struct ByteArrays {
     std::vector<const void *> starts;
     std::vector<std::size_t> lens;
 
-    template <class Keys> explicit KeyArrays(const Keys &keys) {
-        using Key = decltype(*std::begin(keys));
-        static_assert(std::is_lvalue_reference_v<Key> || std::is_trivially_destructible_v<Key>,
-                      "the range must hold its keys, not make them as it goes");
-        for (std::string_view key : keys) {
-            starts.push_back(key.data());
-            lens.push_back(key.size());
+    /// `part` picks the bytes out of an element.
+    template <class Range, class Part> ByteArrays(const Range &range, Part part) {
+        using Element = decltype(*std::begin(range));
+        static_assert(std::is_lvalue_reference_v<Element> ||
+                          std::is_trivially_destructible_v<Element>,
+                      "the range must hold its elements, not make them as it goes");
+        for (const auto &element : range) {
+            const std::string_view bytes = part(element);
+            starts.push_back(bytes.data());
+            lens.push_back(bytes.size());
         }
     }
+
+    template <class Range>
+    explicit ByteArrays(const Range &range)
+        : ByteArrays(range, [](std::string_view bytes) { return bytes; }) {}
 
     void *place(std::size_t index) const { return place_of(view(starts[index], lens[index])); }
 };
@@ -1062,7 +1069,7 @@ public:
     template <class Range = std::initializer_list<std::string_view>>
     [[nodiscard]] std::vector<std::optional<Value>> get_many(const Range &keys,
                                                              OnError on_error = {}) const {
-        const detail::KeyArrays arrays(keys);
+        const detail::ByteArrays arrays(keys);
         std::vector<wane_value *> handles(arrays.lens.size());
         std::vector<std::optional<Value>> values(handles.size());
         on_error.ok(wane_get_many(native_handle(), arrays.starts.data(), arrays.lens.data(),
@@ -1077,7 +1084,7 @@ public:
     /// Calls `visit(std::size_t index, std::optional<std::string_view>)` for each key, as `read`.
     template <class Range = std::initializer_list<std::string_view>, class F>
     void read_many(const Range &keys, F &&visit, OnError on_error = {}) const {
-        const detail::KeyArrays arrays(keys);
+        const detail::ByteArrays arrays(keys);
         detail::Callback callback([&](std::size_t i, const void *bytes, std::size_t len) {
             detail::take_over(arrays.place(i));
             visit(i, detail::view_if_any(bytes, len));
@@ -1128,6 +1135,21 @@ public:
 
     bool set(std::string_view key, std::string_view value, std::error_code &error) const {
         return set(key, value, {}, error);
+    }
+
+    /// Sets each of a range of pairs, such as a map, faster than one by one. Gives how many were
+    /// stored. The first error ends it, and the pairs before that one stay stored.
+    template <class Range = std::initializer_list<std::pair<std::string_view, std::string_view>>>
+    std::size_t set_many(const Range &pairs, const SetOptions &options = {},
+                         OnError on_error = {}) const {
+        if (!has_no_comparison(options, on_error)) return 0;
+        using View = std::string_view;
+        const detail::ByteArrays keys(pairs, [](const auto &pair) { return View(pair.first); });
+        const detail::ByteArrays values(pairs, [](const auto &pair) { return View(pair.second); });
+        for (std::size_t i = 0; i < keys.lens.size(); i++) detail::hand_over(keys.place(i));
+        return result<std::size_t>(on_error, wane_set_many, keys.starts.data(), keys.lens.data(),
+                                   values.starts.data(), values.lens.data(), keys.lens.size(),
+                                   options.flags(), options.expiry_.time_);
     }
 
     [[nodiscard]] SetGet set_get(std::string_view key, std::string_view value,

@@ -1,6 +1,7 @@
 //! The public commands, one file for each family.
 
 mod admin;
+mod batch;
 mod builder;
 mod glob;
 mod load;
@@ -127,10 +128,11 @@ impl Db {
         self.index
     }
 
-    /// Fails if the engine was shut down, or if the handle came from the parent process.
+    /// Fails once a shutdown has begun, or if the handle came from the parent process.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        self.core.check()
+        self.core.check()?;
+        self.core.world.changes.check_open()
     }
 
     /// Stops the engine now, for all its handles: syncs the log, saves if there is a `save` rule,
@@ -165,7 +167,7 @@ impl Db {
         intent: Intent,
         command: impl FnMut(&Spot<'_>) -> Attempt<R>,
     ) -> Result<R> {
-        self.check()?;
+        self.core.check()?;
         check_len("key", key.len(), MAX_KEY_LEN)?;
         let result = write::write(&self.core.world, &self.keyspace, key, intent, command)?;
         self.after_write().map(|()| result)

@@ -10,11 +10,13 @@ use crate::rank::{self, Access, Order};
 use crate::stats::Counter;
 use crate::table::Hash;
 
-/// Keys whose cache misses a batched read overlaps.
-const BATCH: usize = 16;
-
 /// Looks a key up as a hit or a miss.
-fn counted<'g>(cx: &'g Cx<'_>, store: &'g Store, hash: Hash, key: &[u8]) -> Option<Entry<'g>> {
+pub(super) fn counted<'g>(
+    cx: &'g Cx<'_>,
+    store: &'g Store,
+    hash: Hash,
+    key: &[u8],
+) -> Option<Entry<'g>> {
     if let Lookup::Live(found) = cx.lookup(store, hash, key) {
         cx.count(Counter::Hits);
         return Some(found.entry);
@@ -92,59 +94,6 @@ impl Db {
             cx.touch(entry);
             read(ValueRef(entry.payload()))
         })
-    }
-
-    /// GET of each key, several times as fast as one by one because their memory is fetched
-    /// together. Each read is atomic; the batch is not.
-    ///
-    /// ```
-    /// let db = wane::Db::open("")?;
-    /// db.set("b", "2")?;
-    /// let values = db.get_many(&["a", "b"]);
-    /// assert!(values[0].is_none() && values[1].as_ref().unwrap() == "2");
-    /// # Ok::<(), wane::Error>(())
-    /// ```
-    pub fn get_many<K: AsRef<[u8]>>(&self, keys: &[K]) -> Vec<Option<Value>> {
-        let mut values = Vec::with_capacity(keys.len());
-        self.read_many(keys, |_, value| {
-            values.push(value.map(|value| value.to_value()))
-        });
-        values
-    }
-
-    /// [`get_many`](Self::get_many) without copies: calls `read` with each key's index and
-    /// value, in order, on the terms of [`read`](Self::read).
-    pub fn read_many<K: AsRef<[u8]>>(
-        &self,
-        keys: &[K],
-        mut read: impl FnMut(usize, Option<ValueRef<'_>>),
-    ) {
-        for (first, keys) in (0..).step_by(BATCH).zip(keys.chunks(BATCH)) {
-            let done = self.enter(|cx, store| {
-                let (table, mut hashes) = (&store.table, [Hash(0); BATCH]);
-                for (hash, key) in hashes.iter_mut().zip(keys) {
-                    *hash = table.hash(key.as_ref());
-                    table.prefetch_bucket(&cx.pin, *hash);
-                }
-                let second = cx.now.rough_seconds();
-                hashes[..keys.len()]
-                    .iter()
-                    .for_each(|&hash| table.prefetch_entry(&cx.pin, hash));
-                for ((index, key), hash) in (first..).zip(keys).zip(hashes) {
-                    let key = key.as_ref();
-                    let entry = (cx
-                        .world
-                        .read_quickly(cx.worker, cx.scratch, &cx.pin, table, hash, key, second))
-                    .unwrap_or_else(|| {
-                        counted(cx, store, hash, key).inspect(|&entry| cx.touch(entry))
-                    });
-                    read(index, entry.map(|entry| ValueRef(entry.payload())));
-                }
-            });
-            if done.is_none() {
-                (first..first + keys.len()).for_each(|index| read(index, None));
-            }
-        }
     }
 
     /// EXISTS. It does not count as a use of the key.

@@ -120,13 +120,43 @@ pub(super) unsafe fn keys<'a>(
     lens: *const usize,
     count: usize,
 ) -> Checked<Vec<&'a [u8]>> {
-    // SAFETY: the caller's promise, for the arrays and for each key.
+    // SAFETY: the caller's promise.
     unsafe {
-        let keys = slice(keys, count, WANE_MAX_BATCH, "keys")?;
-        let lens = slice(lens, count, WANE_MAX_BATCH, "key_lens")?;
+        strings(
+            keys,
+            lens,
+            count,
+            MAX_KEY_LEN,
+            ["keys", "key_lens", "keys[i]"],
+        )
+    }
+}
+
+pub(super) unsafe fn values<'a>(
+    values: *const *const c_void,
+    lens: *const usize,
+    count: usize,
+) -> Checked<Vec<&'a [u8]>> {
+    let names = ["values", "value_lens", "values[i]"];
+    // SAFETY: the caller's promise.
+    unsafe { strings(values, lens, count, MAX_VALUE_LEN, names) }
+}
+
+/// `names` are those of the two arrays and of one string.
+unsafe fn strings<'a>(
+    starts: *const *const c_void,
+    lens: *const usize,
+    count: usize,
+    longest: usize,
+    names: [&str; 3],
+) -> Checked<Vec<&'a [u8]>> {
+    // SAFETY: the caller's promise, for the arrays and for each string.
+    unsafe {
+        let starts = slice(starts, count, WANE_MAX_BATCH, names[0])?;
+        let lens = slice(lens, count, WANE_MAX_BATCH, names[1])?;
         let mut all = Vec::with_capacity(count);
-        for (&key, &len) in keys.iter().zip(lens) {
-            all.push(key_like(key, len, "keys[i]")?);
+        for (&start, &len) in starts.iter().zip(lens) {
+            all.push(slice(start.cast(), len, longest, names[2])?);
         }
         Ok(all)
     }

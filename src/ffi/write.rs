@@ -66,6 +66,36 @@ pub unsafe extern "C" fn wane_psetex(
     unsafe { wane_set(db, key, key_len, value, value_len, WANE_PX, ms) }
 }
 
+/// wane_set of `count` keys and values in order, faster than one by one. `*stored` gets how many
+/// were stored, which is all of them unless `flags` has NX or XX. Each write is atomic; the batch
+/// is not. The first write error ends it: wane_last_error names the index of its pair, the pairs
+/// before that one stay stored, and `*stored` is 0.
+///
+/// Copies the keys and the values. Thread-safe. Gives OK or a write error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wane_set_many(
+    db: *mut wane_db,
+    keys: *const *const c_void,
+    key_lens: *const usize,
+    values: *const *const c_void,
+    value_lens: *const usize,
+    count: usize,
+    flags: u32,
+    time: i64,
+    stored: *mut usize,
+) -> wane_status {
+    guard(|| {
+        // SAFETY: the header's rules.
+        let (out, db) = unsafe { (ptr::out(stored, "stored")?, ptr::db(db)?) };
+        // SAFETY: the header's rules.
+        let keys = unsafe { ptr::keys(keys, key_lens, count) }?;
+        // SAFETY: the header's rules.
+        let values = unsafe { ptr::values(values, value_lens, count) }?;
+        let pairs = Vec::from_iter(keys.into_iter().zip(values));
+        out.ok(db.set_many(&pairs, flags::set_options(flags, time)?)?)
+    })
+}
+
 /// SET with GET: as wane_set, and `*old` gets the value that was there, or NULL for none, also
 /// with NOT_APPLIED.
 ///

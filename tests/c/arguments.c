@@ -184,6 +184,7 @@ static void commands_on_an_engine(void) {
     int fd;
     ON_ENGINE(wane_get_many(P(db), KEYS, COUNT(1), ARRAY(&value)));
     ON_ENGINE(wane_read_many(P(db), KEYS, COUNT(1), P(ignore_nth), NULL));
+    ON_ENGINE(wane_set_many(P(db), KEYS, KEYS, COUNT(1), TIME(SET_FLAGS), P(&size)));
     ON_ENGINE(wane_select(P(db), strikes() ? UINT32_MAX : 1, P(&new_db)));
     ON_ENGINE(wane_index(P(db), P(&u32)));
     ON_ENGINE(wane_set_log(P(db), P(ignore_log), NULL));

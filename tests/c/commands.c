@@ -206,6 +206,20 @@ static void batches_tell_an_empty_value_from_none(wane_db *db) {
     CHECK(seen[0] == 2 && seen[1] == -1 && seen[2] == 0);
 }
 
+static void a_batch_of_writes_counts_what_it_stored(wane_db *db) {
+    const void *keys[] = {"first", "taken", "last"}, *values[] = {"1", "22", NULL};
+    const size_t key_lens[] = {5, 5, 4}, value_lens[] = {1, 2, 0};
+    wane_value *found[3];
+    size_t stored;
+    int64_t seconds;
+    OK(wane_set(db, S("taken"), S("old"), 0, 0));
+    OK(wane_set_many(db, keys, key_lens, values, value_lens, 3, WANE_NX | WANE_EX, 100, &stored));
+    OK(wane_get_many(db, keys, key_lens, 3, found));
+    CHECK(stored == 2 && took(found[0], "1") && took(found[1], "old") && took(found[2], ""));
+    OK(wane_ttl(db, S("last"), &seconds));
+    CHECK(seconds == 100);
+}
+
 static void count_key(void *count, const void *key, size_t len) {
     CHECK(len > 2 && ((const char *)key)[1] == ':');
     ++*(int *)count;
@@ -272,6 +286,7 @@ int main(void) {
                writes_hand_back_the_value_that_they_found, only_the_holder_changes_a_lease,
                incrby_and_append_keep_the_deadline, touch_is_a_use_and_exists_is_not,
                a_value_outlives_its_key_and_its_engine, batches_tell_an_empty_value_from_none,
+               a_batch_of_writes_counts_what_it_stored,
                a_scan_gives_each_selected_key_once, databases_have_their_own_keys,
                a_refused_write_leaves_the_old_value);
 }

@@ -54,6 +54,10 @@ static void batches_keep_their_order() {
         seen += std::to_string(i) + "=" + std::string(value.value_or("none")) + " ";
     });
     CHECK(seen == "0= 1=none 2=1 ");
+    CHECK(db.set_many({{"a", "2"}, {"b", "3"}}, SetOptions(1min).if_absent()) == 1);
+    CHECK(db.get("a") == "1" && db.get("b") == "3" && db.ttl("b").left.has_value());
+    using Pairs = std::vector<std::pair<std::string, std::string>>;
+    CHECK(db.set_many(Pairs{{"c", "4"}, {"c", "5"}}) == 2 && db.get("c") == "5");
 }
 
 static void conditions_decide_writes() {

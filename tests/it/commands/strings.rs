@@ -159,6 +159,31 @@ fn get_many_answers_in_order_across_batches() {
     assert!(db.get_many::<&str>(&[]).is_empty());
 }
 
+#[test]
+fn set_many_writes_in_order_with_the_same_options() {
+    let db = still("");
+    let pairs = Vec::from_iter((0..50).map(|number| (key("k", number % 20), key("v", number))));
+    let unless_there = SetOptions::new().if_absent();
+    assert_eq!(db.set_many(&pairs, unless_there), Ok(20));
+    assert_eq!(db.get(key("k", 19)).unwrap(), *key("v", 19));
+    assert_eq!(db.set_many(&pairs, SetOptions::new().ttl(ms(1))), Ok(50));
+    assert_eq!(db.get(key("k", 9)).unwrap(), *key("v", 49));
+    advance(&db, ms(2));
+    assert!(pairs.iter().all(|(key, _)| !db.exists(key)));
+}
+
+#[test]
+fn set_many_stops_at_the_first_error_and_names_its_pair() {
+    let db = still("maxmemory 1mb");
+    let value = |number| vec![0; if number == 17 { 2 << 20 } else { 1 }];
+    let pairs = Vec::from_iter((0..20).map(|number| (key("k", number), value(number))));
+    let error = db.set_many(&pairs, SetOptions::new()).unwrap_err();
+    assert_eq!(error.kind(), wane::ErrorKind::OutOfMemory);
+    assert!(error.to_string().starts_with("pair 17: OOM"), "{error}");
+    let stored = pairs.iter().map(|(key, _)| db.exists(key));
+    assert!(stored.eq((0..20).map(|number| number < 17)));
+}
+
 type Command = fn(&Db);
 
 /// Each command on the key `k`; whether it counts a hit or a miss; whether it is a use of the

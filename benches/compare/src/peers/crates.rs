@@ -50,6 +50,16 @@ impl Cache for Papaya {
         }
         misses
     }
+
+    fn write_batches(&self, keys: &[Key]) {
+        let value = std::hint::black_box(&keys::VALUE[..]);
+        for keys in keys.chunks(BATCH) {
+            let map = self.pin();
+            for key in keys::slices(keys) {
+                map.insert(key.into(), value.into());
+            }
+        }
+    }
 }
 
 pub type Scc = scc::HashCache<Bytes, Bytes, RandomState>;

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use wane::{Db, Policy};
+use wane::{Db, Policy, SetOptions};
 
 use super::{BATCH, Cache, Room};
 use crate::keys::{self, Key, TTL, touch};
@@ -70,6 +70,16 @@ impl Cache for Wane {
             });
         }
         misses
+    }
+
+    fn write_batches(&self, keys: &[Key]) {
+        let (mut batch, value) = (Vec::with_capacity(BATCH), black_box(&keys::VALUE[..]));
+        for keys in keys.chunks(BATCH) {
+            batch.clear();
+            batch.extend(keys::slices(keys).map(|key| (key, value)));
+            let stored = self.0.set_many(&batch, SetOptions::new().ttl(TTL));
+            stored.expect("wane refused a write");
+        }
     }
 }
 

@@ -20,7 +20,7 @@ use wane::Policy;
 use crate::keys::{self, Key, VALUE};
 use crate::server::Server;
 
-/// Keys in one batched read, and commands in one Redis pipeline.
+/// Keys in one batched call, and commands in one Redis pipeline.
 pub const BATCH: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -219,6 +219,11 @@ pub trait Cache: Sync {
         for key in keys::slices(keys) {
             self.write(key, value);
         }
+    }
+
+    /// Writes [`BATCH`] keys at a time, if the peer has a way.
+    fn write_batches(&self, keys: &[Key]) {
+        self.write_all(keys);
     }
 
     fn mix(&self, keys: &[Key], writes: &[bool]) -> usize {

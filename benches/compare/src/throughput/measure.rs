@@ -73,7 +73,13 @@ fn work(
         let (keys, writes) = chunks.next().expect("endless");
         match row {
             Row::Batch => cache.read_batches(keys),
-            Row::Writes5 | Row::Writes50 | Row::UniformWrites50 => cache.mix(keys, writes),
+            Row::Writes5 | Row::Writes50 | Row::UniformWrites50 | Row::Writes => {
+                cache.mix(keys, writes)
+            }
+            Row::BatchWrites => {
+                cache.write_batches(keys);
+                0
+            }
             _ => cache.read_all(keys),
         }
     })

@@ -24,6 +24,10 @@ pub enum Row {
     Writes50,
     /// Uniform, with 50% writes
     UniformWrites50,
+    /// Uniform writes
+    Writes,
+    /// Uniform writes, 16 at a time
+    BatchWrites,
     /// Writes of new keys to a full cache
     Evict,
     /// Uniform reads of 10,000 keys
@@ -40,6 +44,8 @@ impl Row {
             Self::Writes5 => "Zipf, 5% writes".into(),
             Self::Writes50 => "Zipf, 50% writes".into(),
             Self::UniformWrites50 => "Uniform, 50% writes".into(),
+            Self::Writes => "Uniform writes".into(),
+            Self::BatchWrites => format!("Batches of {BATCH} writes"),
             Self::Evict => "Writes that all evict".into(),
             Self::Small => format!("Reads of {} keys", report::count(SMALL)),
         }
@@ -62,6 +68,7 @@ impl Row {
             Self::Writes5 => (Popularity::Zipf, 5),
             Self::Writes50 => (Popularity::Zipf, 50),
             Self::UniformWrites50 => (Popularity::Uniform, 50),
+            Self::Writes | Self::BatchWrites => (Popularity::Uniform, 100),
             Self::Evict => return None,
         };
         Some(Stream::new(keys, popularity, write_percent))
@@ -71,7 +78,7 @@ impl Row {
         match peer {
             Peer::Wane | Peer::Scc | Peer::QuickCache | Peer::Moka => true,
             Peer::Dashmap | Peer::Papaya => self != Self::Evict,
-            Peer::WaneC => self != Self::Batch,
+            Peer::WaneC => !matches!(self, Self::Batch | Self::BatchWrites),
             Peer::WaneCopy => self == Self::Uniform,
             Peer::WaneAdaptive => matches!(self, Self::Zipf | Self::Evict),
             Peer::Redis | Peer::RedisPipelined => matches!(self, Self::Uniform | Self::Writes50),
@@ -95,7 +102,7 @@ impl Row {
             Self::Batch => Some(4.0),
             Self::Writes5 => Some(1.2),
             Self::Writes50 => Some(1.1),
-            Self::UniformWrites50 => None,
+            Self::UniformWrites50 | Self::Writes | Self::BatchWrites => None,
             Self::Small => Some(0.7),
         }
     }
