@@ -4,12 +4,14 @@
 //! a lock and mimalloc with one atomic step. mimalloc never becomes the host's allocator.
 #![allow(unsafe_code)]
 
+mod array;
+
 use std::alloc::Layout;
-use std::ops::Deref;
 use std::ptr::NonNull;
 
+pub(crate) use array::{Array, Offcut, Zeroed};
+
 use crate::error::{Error, ErrorKind};
-use crate::os;
 
 /// A table slot has this many bits for an address. Memory above them is given back and
 /// reported as exhausted; Linux hands out none unless a program asks for it.
@@ -188,78 +190,6 @@ pub(crate) unsafe fn unleak<T>(place: NonNull<T>) -> T {
         let value = place.read();
         free(place.cast(), Layout::new::<T>());
         value
-    }
-}
-
-/// A type whose default is all zero bytes and that needs no drop.
-///
-/// # Safety
-/// Outside loom builds, both must be so.
-pub(crate) unsafe trait Zeroed: Default + Send + Sync {}
-
-// SAFETY: an atomic integer is a plain integer in memory.
-unsafe impl Zeroed for crate::sync::AtomicU64 {}
-// SAFETY: as above.
-unsafe impl Zeroed for std::sync::atomic::AtomicU32 {}
-
-/// Arrays from this size up are mapped from the system. They then take no more than their
-/// pages, which go back as soon as a table is replaced. Smaller ones come from the global
-/// allocator, so an engine that never stored a key has not made mimalloc touch a huge page.
-const MAPPED_ARRAY: usize = 16 << 10;
-const PAGE: usize = 4 << 10;
-
-/// A zeroed slice. Fresh pages are zero already, so a large one costs nothing until used.
-pub(crate) struct Array<T: Zeroed>(NonNull<[T]>);
-
-// SAFETY: the array owns its items, which are `Send`.
-unsafe impl<T: Zeroed> Send for Array<T> {}
-// SAFETY: it hands out only shared references to items, which are `Sync`.
-unsafe impl<T: Zeroed> Sync for Array<T> {}
-
-impl<T: Zeroed> Array<T> {
-    const fn is_boxed(len: usize) -> bool {
-        cfg!(loom) || len < MAPPED_ARRAY / size_of::<T>()
-    }
-
-    pub(crate) fn new(len: usize) -> Result<Self, Exhausted> {
-        if Self::is_boxed(len) {
-            let mut items = Vec::new();
-            items.try_reserve_exact(len).map_err(|_| Exhausted)?;
-            items.resize_with(len, T::default);
-            return Ok(Self(NonNull::from(Box::leak(items.into_boxed_slice()))));
-        }
-        let size = Layout::array::<T>(len).map_err(|_| Exhausted)?.size();
-        let start = os::map(size).ok_or(Exhausted)?;
-        Ok(Self(NonNull::slice_from_raw_parts(start.cast(), len)))
-    }
-
-    /// What an array of `len` occupies.
-    pub(crate) const fn bytes(len: usize) -> usize {
-        let step = if Self::is_boxed(len) { ALIGN } else { PAGE };
-        (len * size_of::<T>()).next_multiple_of(step)
-    }
-}
-
-impl<T: Zeroed> Deref for Array<T> {
-    type Target = [T];
-
-    #[inline]
-    fn deref(&self) -> &[T] {
-        // SAFETY: `new` initialised the items, and they live until `drop`.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl<T: Zeroed> Drop for Array<T> {
-    fn drop(&mut self) {
-        // SAFETY: each branch undoes the branch of `new` that the same length took.
-        unsafe {
-            if Self::is_boxed(self.0.len()) {
-                drop(Box::from_raw(self.0.as_ptr()));
-            } else {
-                os::unmap(self.0.cast(), self.0.len() * size_of::<T>());
-            }
-        }
     }
 }
 

@@ -1,18 +1,22 @@
 //! The few things that wane asks of the system and the processor directly.
 #![allow(unsafe_code)]
-#![cfg_attr(loom, allow(unused_imports))]
 
+#[cfg(not(loom))]
+mod bell;
+mod pages;
 mod thread_end;
 
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::thread::{JoinHandleExt, RawPthread};
-use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
+#[cfg(loom)]
+pub(crate) use crate::models::bell::{Bell, Descriptor};
+#[cfg(not(loom))]
+pub(crate) use bell::{Bell, Descriptor};
+pub(crate) use pages::{HUGE_PAGE, map, unmap};
 pub(crate) use thread_end::at_thread_end;
 
 /// One of the system's clocks, with a cheaper twin that lags by a few timer ticks.
@@ -49,32 +53,6 @@ impl SystemClock {
         };
         (time.tv_sec, time.tv_nsec as u32)
     }
-}
-
-/// Zeroed pages for `size` bytes.
-pub(crate) fn map(size: usize) -> Option<NonNull<u8>> {
-    let (access, flags) = (
-        libc::PROT_READ | libc::PROT_WRITE,
-        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-    );
-    // SAFETY: a new anonymous mapping touches no existing memory.
-    let start = unsafe { libc::mmap(std::ptr::null_mut(), size, access, flags, -1, 0) };
-    if start == libc::MAP_FAILED {
-        return None;
-    }
-    #[cfg(target_os = "linux")]
-    if size >= 2 << 20 {
-        // SAFETY: the range was just mapped. It is advice only, so a refusal does not matter.
-        unsafe { libc::madvise(start, size, libc::MADV_HUGEPAGE) };
-    }
-    NonNull::new(start.cast())
-}
-
-/// # Safety
-/// `start` came from `map` with `size`, and is not used again.
-pub(crate) unsafe fn unmap(start: NonNull<u8>, size: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { libc::munmap(start.as_ptr().cast(), size) };
 }
 
 /// Asks for the cache line at `address`, which need not be valid.
@@ -158,56 +136,4 @@ pub(crate) fn spawn(
     // SAFETY: the call above filled `before`.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
     thread
-}
-
-#[cfg(loom)]
-pub(crate) use crate::models::bell::Bell;
-
-/// A close-on-exec descriptor that is readable from `ring` until `silence`.
-#[cfg(not(loom))]
-pub(crate) struct Bell {
-    reader: PipeReader,
-    writer: PipeWriter,
-}
-
-#[cfg(not(loom))]
-impl Bell {
-    pub(crate) fn new() -> io::Result<Self> {
-        let (reader, writer) = io::pipe()?;
-        for fd in [reader.as_raw_fd(), writer.as_raw_fd()] {
-            // SAFETY: `fd` is open, and F_SETFL takes an integer.
-            if unsafe { libc::fcntl(fd, libc::F_SETFL, libc::O_NONBLOCK) } < 0 {
-                return Err(io::Error::last_os_error());
-            }
-        }
-        Ok(Self { reader, writer })
-    }
-
-    pub(crate) fn ring(&self) {
-        // The only failure is a full pipe, which is readable already.
-        let _ = (&self.writer).write(&[1]);
-    }
-
-    pub(crate) fn silence(&self) {
-        // The only failure is an empty pipe.
-        let _ = (&self.reader).read(&mut [0; 256]);
-    }
-
-    /// Sleeps until the bell rings, `timeout` passes or a signal interrupts.
-    pub(crate) fn wait(&self, timeout: Option<Duration>) {
-        let millis = timeout.map_or(-1, |timeout| {
-            i32::try_from(timeout.as_nanos().div_ceil(1_000_000)).unwrap_or(i32::MAX)
-        });
-        let mut watch = libc::pollfd {
-            fd: self.reader.as_raw_fd(),
-            events: libc::POLLIN,
-            revents: 0,
-        };
-        // SAFETY: `watch` is one valid `pollfd`.
-        unsafe { libc::poll(&mut watch, 1, millis) };
-    }
-
-    pub(crate) fn fd(&self) -> BorrowedFd<'_> {
-        self.reader.as_fd()
-    }
 }

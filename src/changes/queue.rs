@@ -80,7 +80,7 @@ pub(crate) struct Queue {
     lost: AtomicBool,
     /// The bell was rung since `rest`. Relaxed: the two fences order it.
     rung: AtomicBool,
-    pub(crate) bell: Bell,
+    bell: Bell,
 }
 
 impl Queue {
@@ -120,7 +120,8 @@ impl Queue {
                 self.contents.bytes.fetch_add(change.weight(), Relaxed);
                 self.contents.changes.push(change);
             }
-            _ => _ = self.lost.swap(true, Relaxed),
+            // SeqCst: see `fence_after_rmw`.
+            _ => _ = self.lost.swap(true, SeqCst),
         }
         // Pairs with the fence in `rest`: either that call sees the change, or this one rings.
         fence_after_rmw();

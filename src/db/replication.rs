@@ -101,7 +101,7 @@ impl ChangeStream {
         loop {
             let left = timeout.saturating_sub(start.elapsed());
             match self.stream.read(&self.core.world, buffer)? {
-                0 if !left.is_zero() => self.stream.queue().bell.wait(Some(left)),
+                0 if !left.is_zero() => self.stream.descriptor.wait(Some(left)),
                 len => return Ok(len),
             }
         }
@@ -125,7 +125,7 @@ impl Replica {
 
 impl AsFd for ChangeStream {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.stream.queue().bell.fd()
+        self.stream.descriptor.fd()
     }
 }
 

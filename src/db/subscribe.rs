@@ -11,7 +11,7 @@ use crate::config::Events;
 use crate::engine::Core;
 use crate::error::{Error, ErrorKind, Result};
 use crate::events::{Event, Queue, Selection};
-use crate::os::Bell;
+use crate::os::{Bell, Descriptor};
 
 const MAX_CAPACITY: usize = 1 << 40;
 /// Every event is compared with every subscription, so their number is bounded.
@@ -88,6 +88,7 @@ impl From<Events> for Filter {
 pub struct Subscription {
     core: Arc<Core>,
     queue: Arc<Queue>,
+    descriptor: Descriptor,
 }
 
 impl Db {
@@ -114,7 +115,7 @@ impl Db {
         ) = (filter.into(), &self.core.world);
         selection.database = (!all_databases).then_some(self.index);
         let capacity = selection.wanted(&world.budget);
-        let bell =
+        let (bell, descriptor) =
             Bell::new().map_err(|cause| Error::io("cannot open a descriptor for events", cause))?;
         let queue = Arc::new(Queue::new(selection, capacity, bell));
         self.core.edit_queues(|queues| {
@@ -137,6 +138,7 @@ impl Db {
         Ok(Subscription {
             core: self.core.clone(),
             queue,
+            descriptor,
         })
     }
 }
@@ -164,7 +166,7 @@ impl Subscription {
             if any || left == Some(Duration::ZERO) {
                 return Ok(());
             }
-            self.queue.bell.wait(left);
+            self.descriptor.wait(left);
         }
     }
 
@@ -237,7 +239,7 @@ impl Iterator for Subscription {
 
 impl AsFd for Subscription {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.queue.bell.fd()
+        self.descriptor.fd()
     }
 }
 

@@ -37,10 +37,12 @@ impl Core {
             return;
         };
         while !self.is_closed() {
+            // First: a writer that empties the queue meanwhile leaves bytes to sync, and only
+            // the bell tells of them.
+            log.queue.rest();
             let wait = self
                 .contain("the log", || log.tend(&self.world))
                 .unwrap_or(Some(PANIC_PAUSE));
-            log.queue.rest();
             self.report();
             if self.is_closed() {
                 return;
@@ -49,7 +51,7 @@ impl Core {
                 // The bell would not stop ringing.
                 std::thread::sleep(wait.unwrap_or(LINGER));
             } else {
-                log.queue.bell.wait(wait);
+                log.descriptor.wait(wait);
                 std::thread::sleep(LINGER);
             }
         }

@@ -57,7 +57,7 @@ pub(crate) struct Queue {
     holding: AtomicBool,
     /// A task has waited here. Published by the receiver's clearing of `rung`.
     has_tasks: AtomicBool,
-    pub(crate) bell: Bell,
+    bell: Bell,
     /// Only receivers and the background take these two locks.
     taken: Mutex<Taken<Event>>,
     tasks: Mutex<Vec<Waker>>,

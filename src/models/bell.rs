@@ -1,35 +1,38 @@
 //! A subscription's pipe, as loom can see it. The lock stands for the kernel's.
 
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use loom::sync::{Condvar, Mutex};
 
-#[derive(Default)]
-pub(crate) struct Bell {
-    ringing: Mutex<bool>,
-    rung: Condvar,
-}
+#[derive(Clone, Default)]
+pub(crate) struct Bell(Arc<(Mutex<bool>, Condvar)>);
+
+pub(crate) type Descriptor = Bell;
 
 impl Bell {
-    pub(crate) fn new() -> std::io::Result<Self> {
-        Ok(Self::default())
+    pub(crate) fn new() -> std::io::Result<(Self, Descriptor)> {
+        let bell = Self::default();
+        Ok((bell.clone(), bell))
     }
 
     pub(crate) fn ring(&self) {
-        *self.ringing.lock().unwrap() = true;
-        self.rung.notify_all();
+        let (ringing, rung) = &*self.0;
+        *ringing.lock().unwrap() = true;
+        rung.notify_all();
     }
 
     pub(crate) fn silence(&self) {
-        *self.ringing.lock().unwrap() = false;
+        *self.0.0.lock().unwrap() = false;
     }
 
     /// Never times out, so that a lost ring is a deadlock.
     pub(crate) fn wait(&self, _: Option<Duration>) {
-        let mut ringing = self.ringing.lock().unwrap();
+        let (ringing, rung) = &*self.0;
+        let mut ringing = ringing.lock().unwrap();
         while !*ringing {
-            ringing = self.rung.wait(ringing).unwrap();
+            ringing = rung.wait(ringing).unwrap();
         }
     }
 

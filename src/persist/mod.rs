@@ -37,7 +37,7 @@ use crate::config::AppendFsync;
 use crate::entry::{MAX_KEY_LEN, MAX_VALUE_LEN};
 use crate::error::{Error, ErrorKind, Result};
 use crate::keyspace::World;
-use crate::os::Bell;
+use crate::os::{Bell, Descriptor};
 use crate::reclaim::Stack;
 use crate::sync::{Signal, lock};
 use jobs::{Dump, Job, Task};
@@ -188,12 +188,16 @@ fn queue_share(world: &World, most: usize) -> usize {
 }
 
 /// A queue that gets every change from now on.
-fn new_queue(world: &World, capacity: usize, when_full: WhenFull) -> Result<Arc<Queue>> {
-    let bell =
+fn new_queue(
+    world: &World,
+    capacity: usize,
+    when_full: WhenFull,
+) -> Result<(Arc<Queue>, Descriptor)> {
+    let (bell, descriptor) =
         Bell::new().map_err(|cause| Error::io("cannot open a descriptor for changes", cause))?;
     let queue = Arc::new(Queue::new(capacity, when_full, bell));
     world.enter(|cx| world.changes.attach(&cx.pin, &world.budget, &queue));
-    Ok(queue)
+    Ok((queue, descriptor))
 }
 
 /// The engine's clock, in Unix seconds.

@@ -13,6 +13,7 @@ use crate::changes::{Change, Queue, WhenFull};
 use crate::entry::Payload;
 use crate::error::{Error, ErrorKind, Result};
 use crate::keyspace::{Cx, World};
+use crate::os::Descriptor;
 
 /// The default bound of a stream's queue: about a million changes.
 const LARGEST_DEFAULT: usize = 64 << 20;
@@ -26,6 +27,7 @@ enum Phase {
 }
 
 pub(crate) struct Stream {
+    pub descriptor: Descriptor,
     transcript: Transcript,
     phase: Phase,
     /// Keys of the last page that have long values. They are copied one at a time.
@@ -45,10 +47,11 @@ impl Stream {
                  queues may have half of 'maxmemory'; lower 'change-stream-limit'"
             )));
         }
-        let queue = new_queue(world, capacity, WhenFull::GiveUp)?;
+        let (queue, descriptor) = new_queue(world, capacity, WhenFull::GiveUp)?;
         queue.ring();
         let transcript = world.enter(|cx| Transcript::new(cx, queue));
         let mut stream = Self {
+            descriptor,
             transcript,
             phase: Phase::Snapshot(Walk::default()),
             long: Vec::new(),
@@ -64,7 +67,7 @@ impl Stream {
         world.enter(|cx| world.changes.detach(&cx.pin, &world.budget, self.queue()));
     }
 
-    pub fn queue(&self) -> &Arc<Queue> {
+    fn queue(&self) -> &Arc<Queue> {
         &self.transcript.queue
     }
 
@@ -112,6 +115,7 @@ impl Stream {
             transcript,
             phase,
             long,
+            ..
         } = self;
         if transcript.queue.has_lost() {
             let capacity = transcript.queue.capacity();

@@ -10,7 +10,7 @@ use super::{Position, SHARD_BITS};
 use crate::budget::Account;
 use crate::clock::Deadline;
 use crate::entry::Status;
-use crate::heap::{Array, Exhausted};
+use crate::heap::{Array, Exhausted, Offcut};
 use crate::reclaim::Bulk;
 use crate::sync::{Acquire, AtomicBool, AtomicPtr, AtomicUsize, Canary, Relaxed};
 
@@ -43,9 +43,13 @@ const LINE_BYTES: i64 = size_of::<Line>() as i64;
 
 impl Buckets {
     /// `len` unfilled buckets; a power of two.
-    pub(super) fn new(len: usize, account: &Arc<Account>) -> Result<Box<Self>, Exhausted> {
+    pub(super) fn new(
+        len: usize,
+        account: &Arc<Account>,
+        offcut: &Offcut,
+    ) -> Result<Box<Self>, Exhausted> {
         Ok(Box::new(Self {
-            lines: Array::new(len)?,
+            lines: Array::among_others(len, offcut)?,
             shift: u64::BITS - SHARD_BITS - len.ilog2(),
             index: Index::new(len.div_ceil(1 << LEAF_BITS))?,
             next: AtomicPtr::new(ptr::null_mut()),

@@ -30,7 +30,7 @@ pub(crate) use walk::Among;
 
 use crate::budget::Account;
 use crate::entry::{Entry, OwnedEntry, Status};
-use crate::heap::Exhausted;
+use crate::heap::{Exhausted, Offcut};
 use crate::os::prefetch;
 use crate::reclaim::{Pin, Unlinked};
 use crate::sync::{Acquire, AtomicPtr, Relaxed};
@@ -46,6 +46,7 @@ pub(crate) struct Table {
     /// Each shard's oldest generation in use. Null only while the table is being freed.
     shards: [AtomicPtr<Buckets>; SHARDS],
     account: Arc<Account>,
+    offcut: Offcut,
 }
 
 /// Why a change did not happen.
@@ -126,9 +127,9 @@ impl<'g> Bucket<'g> {
 
 impl Table {
     pub(crate) fn new(hasher: KeyHasher, account: Account) -> Self {
-        let account = Arc::new(account);
+        let (account, offcut) = (Arc::new(account), Offcut::default());
         let shard = |_| {
-            let buckets = Buckets::new(1, &account).unwrap_or_else(Exhausted::abort);
+            let buckets = Buckets::new(1, &account, &offcut).unwrap_or_else(Exhausted::abort);
             buckets.lines[0].fill(&[]).unwrap_or_else(Exhausted::abort);
             AtomicPtr::new(Box::into_raw(buckets))
         };
@@ -137,6 +138,7 @@ impl Table {
             hasher,
             shards: std::array::from_fn(shard),
             account,
+            offcut,
         }
     }
 

@@ -160,7 +160,7 @@ impl Table {
         if old.len() != from || old.claimed.load(Relaxed) || old.claimed.swap(true, Relaxed) {
             return false;
         }
-        let Ok(next) = Buckets::new(len, &self.account) else {
+        let Ok(next) = Buckets::new(len, &self.account, &self.offcut) else {
             old.claimed.store(false, Relaxed);
             return false;
         };

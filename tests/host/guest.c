@@ -99,6 +99,22 @@ static void descriptors_close_on_exec_and_with_their_owner(void) {
     CHECK(open_descriptors(&inheritable) == before);
 }
 
+/* With no thread and no tick, nothing is freed in the background. */
+static void a_descriptor_is_closed_when_its_release_returns(void) {
+    int inheritable;
+    wane_db *db = open_db("background-threads no");
+    wane_stream *stream;
+    wane_subscription *events;
+    int before = open_descriptors(&inheritable);
+    CHECK_OK(wane_stream_open(db, &stream));
+    CHECK_OK(wane_subscribe(db, WANE_CLASS_ALL, NULL, 0, 0, 0, &events));
+    CHECK_OK(wane_set(db, S("key"), S("value"), 0, 0));
+    wane_stream_close(stream);
+    wane_unsubscribe(events);
+    CHECK(open_descriptors(&inheritable) == before);
+    wane_close(db);
+}
+
 static void engines_have_their_own_keys_limits_clocks_logs_and_lives(void) {
     atomic_int warnings[2] = {0, 0};
     wane_db *troubled, *calm;
@@ -142,6 +158,7 @@ int main(void) {
     nothing_is_printed();
     threads_are_named_and_end_with_the_engine();
     descriptors_close_on_exec_and_with_their_owner();
+    a_descriptor_is_closed_when_its_release_returns();
     engines_have_their_own_keys_limits_clocks_logs_and_lives();
     a_stalled_reader_of_one_engine_holds_back_nothing_in_another();
 }

@@ -26,6 +26,7 @@ use crate::changes::Queue;
 use crate::config::AppendFsync;
 use crate::error::{Error, ErrorKind, Result};
 use crate::keyspace::World;
+use crate::os::Descriptor;
 use crate::sync::lock;
 
 const SYNC_PERIOD: Duration = Duration::from_secs(1);
@@ -71,6 +72,7 @@ pub(crate) struct Figures {
 
 pub(crate) struct Log {
     pub queue: Arc<Queue>,
+    pub descriptor: Descriptor,
     /// Held across a sync, whose failure the system reports to one caller only. Taken before
     /// `tail`, which stays free meanwhile.
     syncing: Mutex<()>,
@@ -86,7 +88,7 @@ impl Log {
     pub(super) fn new(
         world: &World,
         mut folder: Folder,
-        queue: Arc<Queue>,
+        (queue, descriptor): (Arc<Queue>, Descriptor),
         reports: Arc<Reports>,
     ) -> Result<Self> {
         let file = Arc::new(folder.open_tail()?);
@@ -94,6 +96,7 @@ impl Log {
         let transcript = world.enter(|cx| Transcript::new(cx, queue.clone()));
         Ok(Self {
             queue,
+            descriptor,
             syncing: Mutex::default(),
             tail: Mutex::new(Tail {
                 folder,
