@@ -24,7 +24,8 @@ pub(crate) use std::{sync::atomic::fence, thread};
 pub(crate) use crate::stalls::atomic::{AtomicBool, AtomicI64, AtomicPtr, AtomicU64, AtomicUsize};
 
 /// A `SeqCst` fence, for use straight after a read-modify-write. On x86 that instruction
-/// is a full barrier already, so only the compiler needs restraining.
+/// is a full barrier already, so only the compiler needs restraining. A swap whose result is
+/// unused must be `SeqCst`, or the compiler may make it a plain store.
 #[inline(always)]
 pub(crate) fn fence_after_rmw() {
     if cfg!(all(target_arch = "x86_64", not(loom))) {

@@ -230,8 +230,12 @@ impl<'a> Spot<'a> {
 
     #[inline]
     pub(crate) fn remove(&self, why: Removal) -> Attempt {
-        if let Lookup::Live(found) | Lookup::Loading(found) = self.lookup {
-            self.cx.release(self.cx.remove(self.store, found, why)?);
+        let Self { cx, store, key, .. } = *self;
+        match self.lookup {
+            Lookup::Live(found) | Lookup::Loading(found) => {
+                cx.release(cx.remove(store, found, why)?);
+            }
+            _ => (cx.world.changes).record_absence(&cx.pin, store.database, key),
         }
         Ok(())
     }

@@ -10,12 +10,16 @@ mod queue;
 use std::sync::atomic::AtomicU8;
 use std::sync::{Arc, Mutex};
 
+use crossbeam_utils::CachePadded;
+
 pub(crate) use queue::{Change, Queue, WhenFull};
 
 use crate::budget::Budget;
 use crate::error::{Error, ErrorKind, Result};
 use crate::reclaim::{Bulk, EpochCell, Pin};
-use crate::sync::{AtomicBool, Relaxed, SeqCst, fence, fence_after_rmw, lock};
+use crate::sync::{
+    Acquire, AtomicBool, AtomicUsize, Relaxed, Release, SeqCst, fence, fence_after_rmw, lock,
+};
 
 /// Reasons to refuse the host's writes, one bit each.
 const REPLICA: u8 = 1;
@@ -26,10 +30,22 @@ struct Followers(Vec<Arc<Queue>>);
 
 impl Bulk for Followers {}
 
+pub(crate) struct Removing<'a>(&'a AtomicUsize);
+
+impl Drop for Removing<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // Release: pairs with `record_absence`.
+        self.0.fetch_sub(1, Release);
+    }
+}
+
 pub(crate) struct Changes {
     /// Whether `followers` has any. It spares writers a look at the list.
     followed: AtomicBool,
     followers: EpochCell<Followers>,
+    /// Removals that may have happened and are not queued yet.
+    removing: CachePadded<AtomicUsize>,
     /// Relaxed where a write reads it: that comes after the Acquire load of its store, so a
     /// write into a store that a later flush made sees the bit.
     gate: AtomicU8,
@@ -44,6 +60,7 @@ impl Changes {
         Self {
             followed: AtomicBool::new(false),
             followers: EpochCell::new(Followers(Vec::new())),
+            removing: CachePadded::default(),
             gate: AtomicU8::new(0),
             log_failure: Mutex::default(),
             editing: Mutex::default(),
@@ -58,6 +75,26 @@ impl Changes {
         fence_after_rmw();
         if self.followed.load(Relaxed) {
             self.enqueue(pin, database, key);
+        }
+    }
+
+    /// To be held from before a swap that removes keys until after its `record`.
+    #[inline(always)]
+    pub(crate) fn removing(&self) -> Option<Removing<'_>> {
+        self.followed.load(Relaxed).then(|| {
+            // Relaxed: the swap publishes it to whoever finds the key gone.
+            self.removing.fetch_add(1, Relaxed);
+            Removing(&self.removing)
+        })
+    }
+
+    /// Called by a delete that found no `key`. The thread that removed it may not have queued
+    /// that yet, and the key would then come back after a crash although the delete had returned.
+    #[inline]
+    pub(crate) fn record_absence(&self, pin: &Pin<'_>, database: u32, key: &[u8]) {
+        // Acquire: pairs with the drop of `Removing`, which follows its push.
+        if self.removing.load(Acquire) > 0 {
+            self.enqueue(pin, database, Some(key));
         }
     }
 

@@ -60,20 +60,21 @@ impl Db {
 
     fn flush<'a>(
         &self,
-        keyspaces: impl Iterator<Item = &'a Arc<Keyspace>>,
+        mut keyspaces: impl Iterator<Item = &'a Arc<Keyspace>>,
         mode: Flush,
     ) -> Result<()> {
         self.check()?;
         let (world, reclaimer) = (&self.core.world, &self.core.world.reclaimer);
-        world.changes.admit()?;
         let seat = world.seat();
         let lazy =
             mode == Flush::Async || (mode == Flush::Configured && world.settings.lazy_user_flush());
         // Inside a zero-copy read, the pin to wait for would be the caller's own.
         let waits = !lazy && !seat.epochs().is_pinned();
-        let flushed: Vec<_> = keyspaces
-            .map(|keyspace| world.pin(&seat).flush(keyspace))
-            .collect();
+        let mut flushed = Vec::new();
+        let outcome = keyspaces.try_for_each(|keyspace| -> Result<()> {
+            flushed.push((world.pin(&seat)).flush_if(keyspace, || world.changes.admit())?);
+            Ok(())
+        });
         let start = Instant::now();
         'stores: for (mut doomed, keys, bytes) in flushed {
             let mut tries = waits;
@@ -91,7 +92,7 @@ impl Db {
                 .pin
                 .free_flushed(doomed, if lazy { keys } else { 0 }, bytes);
         }
-        self.after_write()
+        outcome.and_then(|()| self.after_write())
     }
 
     /// CONFIG SET of one setting.

@@ -19,6 +19,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::events::EventKind;
 use crate::keyspace::{Lookup, Removal};
 use crate::os::ThreadId;
+use crate::table::Conflict;
 use crate::write::Intent;
 
 type Name = (u32, Vec<u8>);
@@ -146,6 +147,23 @@ impl Turn<'_> {
         }
         Ok(value)
     }
+
+    /// Says whether it was still there, so that no write has overtaken the load.
+    fn remove_placeholder(&self) -> bool {
+        let key = &self.name.1;
+        let removed = self.db.enter(|cx, store| {
+            while let Lookup::Loading(found) = cx.lookup(store, store.table.hash(key), key) {
+                if !matches!(
+                    cx.remove(store, found, Removal::Revised),
+                    Err(Conflict::Raced)
+                ) {
+                    return true;
+                }
+            }
+            false
+        });
+        removed == Some(true)
+    }
 }
 
 /// A cache that cannot take a value should not fail the call that has loaded it.
@@ -161,17 +179,13 @@ impl Drop for Turn<'_> {
         if self.db.core.check_process().is_err() {
             return;
         }
-        self.db.enter(|cx, store| {
-            let (key, hash) = (&self.name.1, store.table.hash(&self.name.1));
-            while let Lookup::Loading(found) = cx.lookup(store, hash, key)
-                && matches!(
-                    cx.remove(store, found, Removal::Revised),
-                    Err(crate::table::Conflict::Raced)
-                )
-            {}
+        // Under the map's lock, so that nobody joins after the placeholder was last seen.
+        let mut current = self.unmarked;
+        self.db.owner.flights.remove_if(&self.name, |_, _| {
+            current |= self.remove_placeholder();
+            true
         });
-        self.db.owner.flights.remove(&self.name);
-        *lock(&self.flight.end) = Some(self.unstored.take());
+        *lock(&self.flight.end) = Some(self.unstored.take().filter(|_| current));
         self.flight.ended.notify_all();
     }
 }
@@ -206,6 +220,8 @@ impl Db {
     ///
     /// If the key is written, deleted or flushed during the load, the result goes to its own
     /// caller but is not stored. One that there is no room for is returned all the same.
+    /// While the engine refuses all writes, as a replica does, a load cannot learn of a change to
+    /// its key, and its waiters share it regardless.
     /// Loaders that ask for each other's keys wait for each other, until their timeouts.
     ///
     /// ```

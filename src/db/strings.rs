@@ -271,7 +271,7 @@ impl Db {
 
     fn delete(&self, key: &[u8], why: Removal, expected: Option<&[u8]>) -> Result<Outcome> {
         self.write(key, Intent::default(), |spot| match spot.entry() {
-            None => Ok(Outcome::NotFound),
+            None => spot.remove(why).map(|()| Outcome::NotFound),
             Some(old) if expected.is_some_and(|value| !old.payload().equals(value)) => {
                 Ok(Outcome::NotApplied)
             }

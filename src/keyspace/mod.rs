@@ -141,6 +141,7 @@ impl Cx<'_> {
         found: Found<'_>,
         why: Removal,
     ) -> Result<i64, Conflict> {
+        let _unqueued = self.world.changes.removing();
         let unlinked = store.table.remove(found)?;
         // Before the event, so that whoever receives it finds the key uncounted.
         self.tally(store, Weight::of(unlinked.entry().contents()), -1);

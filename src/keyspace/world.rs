@@ -1,12 +1,13 @@
 //! What all databases of an engine share, and one thread's view of it during one call.
 
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_utils::CachePadded;
 
 use super::seat::{Scratch, Seat, Seats, Worker};
-use super::{Keyspace, Store};
+use super::{Amount, Keyspace, Store};
 use crate::budget::{Account, Budget, Lease};
 use crate::changes::Changes;
 use crate::clock::{Clock, Deadline, Now};
@@ -231,6 +232,9 @@ impl World {
     }
 }
 
+/// A database's old contents, with their keys and bytes.
+type Flushed = (Doomed, u64, u64);
+
 /// One call's context: a pinned thread, and its one reading of the clock.
 pub(crate) struct Cx<'a> {
     pub(crate) world: &'a World,
@@ -317,18 +321,30 @@ impl Cx<'_> {
         }
     }
 
-    /// Empties a database in one step. Returns its old contents, with their keys and bytes.
-    pub(crate) fn flush(&self, keyspace: &Keyspace) -> (Doomed, u64, u64) {
-        let mut empty = self.world.new_store(keyspace.database);
-        empty.generation = self.world.flushes.fetch_add(1, Relaxed) + 1;
-        let (old, doomed) = keyspace.store.replace(empty, &self.pin);
-        self.changed(old, None);
-        let amount = old.write_off();
-        (
-            doomed,
-            amount.keys.max(0) as u64,
-            amount.bytes.max(0) as u64,
-        )
+    /// Empties a database in one step.
+    pub(crate) fn flush(&self, keyspace: &Keyspace) -> Flushed {
+        let Ok(flushed) = self.flush_if(keyspace, || Ok::<_, Infallible>(()));
+        flushed
+    }
+
+    /// `flush`, if `admit` agrees after the store to be emptied was loaded, as a write asks it.
+    pub(crate) fn flush_if<E>(
+        &self,
+        keyspace: &Keyspace,
+        admit: impl Fn() -> Result<(), E>,
+    ) -> Result<Flushed, E> {
+        let _unqueued = self.world.changes.removing();
+        loop {
+            let old = keyspace.load(&self.pin);
+            admit()?;
+            let mut empty = self.world.new_store(keyspace.database);
+            empty.generation = self.world.flushes.fetch_add(1, Relaxed) + 1;
+            if let Some(doomed) = keyspace.store.replace_if(old, empty, &self.pin) {
+                self.changed(old, None);
+                let Amount { keys, bytes } = old.write_off();
+                return Ok((doomed, keys.max(0) as u64, bytes.max(0) as u64));
+            }
+        }
     }
 
     /// Frees the adaptive policy's state, or replaces it.

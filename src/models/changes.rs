@@ -66,6 +66,22 @@ fn the_winner_of_two_writes_is_passed_on_last() {
 }
 
 #[test]
+fn a_delete_that_finds_nothing_is_passed_on_when_it_returns() {
+    let rivals: [fn(&Rig); 2] = [
+        |rig| _ = rig.del("1").unwrap(),
+        |rig| rig.flush_db(Flush::Async).unwrap(),
+    ];
+    for rival in rivals {
+        model(move || {
+            let rig = Rig::with_keys(&["1"]);
+            let mut follower = Follower::new(&rig);
+            let delete = || (rig.del("1").unwrap(), follower.catch_up()).1;
+            assert_eq!(rig.race(|| rival(&rig), delete).1, None);
+        });
+    }
+}
+
+#[test]
 fn a_flush_that_is_queued_late_takes_no_later_write_with_it() {
     Sometimes::require("the write came after the flush", |survived| {
         model(move || {

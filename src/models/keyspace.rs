@@ -21,6 +21,17 @@ fn a_write_to_a_flushed_store_is_freed_and_uncounted_with_it() {
 }
 
 #[test]
+fn a_flush_that_is_overtaken_by_a_new_primary_empties_nothing() {
+    model(|| {
+        let rig = Rig::new();
+        let snapshot = b"*1\r\n$8\r\nFLUSHALL\r\n*3\r\n$3\r\nSET\r\n$1\r\n1\r\n$3\r\nnew\r\n";
+        let follow = || rig.replicate().unwrap().apply(snapshot).unwrap();
+        rig.race(|| _ = rig.flush_db(Flush::Async), follow);
+        assert_eq!(rig.text("1"), Some("new"));
+    });
+}
+
+#[test]
 fn a_load_does_not_undo_a_delete() {
     Sometimes::require("was the loaded value stored", |stored| {
         model(move || {

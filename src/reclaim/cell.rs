@@ -1,7 +1,7 @@
 //! A pointer that readers follow under a pin, and that a writer swaps whole.
 
 use std::marker::PhantomData;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 
 use super::{Bulk, Doomed, Pin};
 use crate::sync::{AcqRel, Acquire, AtomicPtr, Relaxed};
@@ -26,6 +26,24 @@ impl<T: Bulk> EpochCell<T> {
         let old = self.0.swap(Box::into_raw(Box::new(value)), AcqRel);
         // SAFETY: `old` is a leaked box that the swap unlinked, and `pin` delays its freeing.
         unsafe { (&*old, pin.doom(NonNull::new_unchecked(old))) }
+    }
+
+    /// `replace`, if the cell still holds `seen`.
+    pub(crate) fn replace_if(&self, seen: &T, value: T, pin: &Pin<'_>) -> Option<Doomed> {
+        let (old, new) = (
+            ptr::from_ref(seen).cast_mut(),
+            Box::into_raw(Box::new(value)),
+        );
+        // AcqRel: as in `replace`.
+        match self.0.compare_exchange(old, new, AcqRel, Relaxed) {
+            // SAFETY: `old` is a leaked box that the exchange unlinked.
+            Ok(old) => Some(unsafe { pin.doom(NonNull::new_unchecked(old)) }),
+            Err(_) => {
+                // SAFETY: `new` was never published.
+                drop(unsafe { Box::from_raw(new) });
+                None
+            }
+        }
     }
 }
 

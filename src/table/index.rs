@@ -46,7 +46,8 @@ impl Bound<'_> {
     pub(crate) fn correct(self, below: impl Fn() -> Deadline) -> bool {
         let mut earliest = below();
         if self.get() < earliest {
-            self.0.swap(0, Relaxed);
+            // SeqCst: see `fence_after_rmw`.
+            self.0.swap(0, SeqCst);
             fence_after_rmw();
             earliest = below();
         }

@@ -75,6 +75,24 @@ fn a_load_that_a_delete_overtook_is_not_stored_or_shared() {
 }
 
 #[test]
+fn an_overtaken_load_is_not_shared_even_if_storing_it_fails() {
+    let db = manual("");
+    let (results, _) = stampede(&db, |number| {
+        if number > 0 {
+            return Ok("fresh".into());
+        }
+        // A thread that has missed may not be waiting yet.
+        std::thread::sleep(ms(20));
+        db.del("k").and_then(|_| db.replicate()).unwrap();
+        Ok("stale".into())
+    });
+    assert_eq!(
+        (count(&results, "stale"), count(&results, "fresh")),
+        (1, 31)
+    );
+}
+
+#[test]
 fn a_load_never_undoes_a_write_or_a_flush() {
     let db = still("");
     let load = |meanwhile: &dyn Fn() -> wane::Result<()>| {
