@@ -29,8 +29,8 @@ pub(crate) struct Pool {
     keys: [u64; SIZE],
     highest: u64,
     candidates: [Candidate; SIZE],
-    /// The candidates' words again, side by side for comparing all at once.
-    words: [Word; SIZE],
+    /// The digests of the candidates' words, side by side for comparing all at once.
+    digests: [u32; SIZE],
     /// Samples that were drawn ahead of the evictions that they are for.
     pub(crate) credit: usize,
     /// The next eviction's samples are in already.
@@ -43,7 +43,7 @@ impl Default for Pool {
             keys: std::array::from_fn(|index| VACANT | index as u64),
             highest: u64::MAX,
             candidates: Default::default(),
-            words: Default::default(),
+            digests: Default::default(),
             credit: 0,
             primed: false,
         }
@@ -51,6 +51,14 @@ impl Default for Pool {
 }
 
 impl Pool {
+    /// By halves, which takes four dependent steps instead of fifteen.
+    #[inline(always)]
+    fn extreme(&self, pick: impl Fn(u64, u64) -> u64) -> u64 {
+        let of_four = |four: &[u64; 4]| pick(pick(four[0], four[1]), pick(four[2], four[3]));
+        let fours = self.keys.as_chunks().0;
+        of_four(&std::array::from_fn(|index| of_four(&fours[index])))
+    }
+
     #[inline]
     pub(crate) fn offer(&mut self, rank: Rank, candidate: Candidate) {
         let key = rank.0 * SIZE as u64;
@@ -58,23 +66,22 @@ impl Pool {
             return;
         }
         // The hand comes round to an entry again only in a small table, so this seldom hits.
-        let repeats = self
-            .words
-            .iter()
-            .fold(false, |any, &word| any | (word == candidate.word));
+        let digest = candidate.word.digest();
+        let repeats = (self.digests.iter()).fold(false, |any, &other| any | (other == digest));
+        let same = |other: &Candidate| other.word == candidate.word;
         let known = repeats
-            .then(|| self.words.iter().position(|&word| word == candidate.word))
+            .then(|| self.candidates.iter().position(same))
             .flatten();
         let index = known.unwrap_or((self.highest & INDEX_MASK) as usize);
         self.keys[index] = key | index as u64;
         self.candidates[index] = candidate;
-        self.words[index] = candidate.word;
-        self.highest = self.keys.into_iter().fold(0, u64::max);
+        self.digests[index] = digest;
+        self.highest = self.extreme(u64::max);
     }
 
     #[inline]
     pub(crate) fn pop(&mut self) -> Option<Candidate> {
-        let lowest = self.keys.into_iter().fold(u64::MAX, u64::min);
+        let lowest = self.extreme(u64::min);
         if lowest >= VACANT {
             self.credit = 0;
             return None;

@@ -60,8 +60,14 @@ impl Word {
         (self.0 >> ADDRESS_BITS) as u16
     }
 
+    /// Seldom the same for two entries.
     #[inline]
-    pub(super) fn address(self) -> usize {
+    pub(crate) fn digest(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline]
+    pub(crate) fn address(self) -> usize {
         (self.0 & ADDRESS) as usize
     }
 
