@@ -1,4 +1,4 @@
-//! The work of the expiry thread: expiring, paying off a debt, tidying and waking tasks.
+//! The work of the expiry thread: expiring, paying off a debt, resizing and waking tasks.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -58,9 +58,9 @@ impl Chores {
             self.expirer.run(&core.world, &core.figures, until),
             self.pay_debt(core, until),
         ];
-        // Keys that are being removed as fast as possible are not worth compacting.
-        let at_leisure = !urgent.contains(&Some(Duration::ZERO));
-        let tidying = tidy(core, until, at_leisure);
+        let clearing = urgent.contains(&Some(Duration::ZERO));
+        core.world.clearing.store(clearing, Relaxed);
+        let resizing = resize(core, until);
         let ready = |cx: &Cx<'_>| -> Vec<_> {
             cx.world
                 .hub
@@ -72,7 +72,7 @@ impl Chores {
         for task in core.world.enter(ready) {
             core.contain("a task's waker", || task.wake());
         }
-        urgent.into_iter().chain([tidying]).flatten().min()
+        urgent.into_iter().chain([resizing]).flatten().min()
     }
 
     /// A debt within the headroom is left to the next write, so that a key is never evicted
@@ -103,15 +103,13 @@ impl Chores {
     }
 }
 
-/// Resizes tables, and then compacts what is left in them.
-fn tidy(core: &Core, until: Instant, compact: bool) -> Option<Duration> {
+fn resize(core: &Core, until: Instant) -> Option<Duration> {
     let step = |cx: &Cx<'_>| {
         let resized = cx.stores().filter(|store| {
             store.renew_estimate();
             store
                 .table
                 .resize_some(&cx.pin, store.estimate(Among::AllKeys))
-                || (compact && cx.compact_some(store))
         });
         let any = resized.count() > 0;
         cx.world

@@ -1,5 +1,5 @@
 //! The work of the free thread: gathering what threads have retired, freeing it once it is
-//! ripe, running host objects' destructors, and returning pages to the system.
+//! ripe, running host objects' destructors, compacting, and returning pages to the system.
 
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use crate::sync::{Relaxed, sleep, slice_end};
 const LINGER: Duration = Duration::from_millis(10);
 /// Returning pages that are wanted again at once is costly, so it is done this often at most,
 /// and only after this much was freed.
-const TRIM_EVERY: Duration = Duration::from_millis(250);
+const TRIM_EVERY: Duration = Duration::from_millis(100);
 const TRIM_AFTER_BYTES: u64 = 256 << 10;
 /// At shutdown, how long a pin that another thread holds is waited for. What it keeps back is
 /// freed with the last handle.
@@ -22,6 +22,7 @@ const DRAIN_PATIENCE: Duration = Duration::from_millis(200);
 pub(super) struct Freeing {
     last_trim: Option<Instant>,
     freed_at_last_trim: u64,
+    compacting: bool,
 }
 
 impl Freeing {
@@ -42,13 +43,29 @@ impl Freeing {
             let object = reclaimer.next_object();
             let destroyed = object.map(|o| core.contain("a host object's destructor", || drop(o)));
             let freed = reclaimer.free_batch(ledger, usize::MAX) | reclaimer.free_bulk(ledger);
-            if !freed && destroyed.is_none() {
-                return (missed > 0 || !reclaimer.is_idle()).then_some(LINGER);
+            if !freed && destroyed.is_none() && !self.compact(core) {
+                let more = missed > 0 || self.compacting || !reclaimer.is_idle();
+                return more.then_some(LINGER);
             }
             if Instant::now() >= until {
                 return Some(Duration::ZERO);
             }
         }
+    }
+
+    /// Does a piece of compaction, and says whether it did. This thread is the one for it, since
+    /// the pages that a thread has allocated from go back only when it trims.
+    fn compact(&mut self, core: &Core) -> bool {
+        let world = &core.world;
+        self.compacting |= world.scattered.swap(false, Relaxed);
+        self.compacting = self.compacting && !core.is_stopped();
+        // Keys that are being removed as fast as possible are not worth copying.
+        if !self.compacting || world.clearing.load(Relaxed) {
+            return false;
+        }
+        self.compacting = world.enter(|cx| cx.stores().any(|store| cx.compact_some(store)));
+        world.reclaimer.advance(world.seat().epochs());
+        self.compacting
     }
 
     /// Says how soon a trim that had to wait is due.

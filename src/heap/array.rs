@@ -25,7 +25,7 @@ unsafe impl Zeroed for std::sync::atomic::AtomicU32 {}
 const MAPPED_ARRAY: usize = 16 << 10;
 const PAGE: usize = 4 << 10;
 
-/// A zeroed slice. Fresh pages are zero already, so a large one costs nothing until used.
+/// A zeroed slice. Fresh pages are zero already, so making a large one is quick.
 pub(crate) struct Array<T: Zeroed>(NonNull<[T]>);
 
 // SAFETY: the array owns its items, which are `Send`.

@@ -2,20 +2,26 @@
 //!
 //! The allocator can return a page only when all of it is free, and the few keys that outlive
 //! a mass expiry or a change in the sizes of values lie scattered over all pages. Copying each
-//! of them once fills some pages and empties the rest. It happens only when a database has
-//! halved, so it costs one copy for each removal at most.
+//! of them fills some pages and empties the rest. A pass takes the address space part by part,
+//! so that the pages of one part are free for the copies of the next.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::{Cx, Store};
 use crate::entry::{OwnedEntry, Status};
 use crate::heap::Block;
+use crate::os::HUGE_PAGE;
 use crate::reclaim::Route;
-use crate::table::{Among, Found, Position};
+use crate::table::{Among, Found, Position, Word};
 
-/// Buckets that are copied under one pin.
-const STEP: usize = 64;
+/// Buckets that are visited under one pin.
+const STEP: usize = 256;
+/// A pass goes round the table once for each part, and touches only that part's entries.
+const PARTS: usize = 8;
 
+/// A pass is due when a database has halved. Near the limit, values of other sizes are taking the
+/// place of the keys that went, so it is due when one key has gone for every this many left.
+const LEFT_WHEN_FULL: usize = 6;
 /// Fewer keys than this leave too little behind to be worth a pass.
 const LEAST_GONE: usize = 32 << 10;
 
@@ -25,49 +31,42 @@ pub(super) struct Compaction {
     /// The most keys that there were since the last pass began.
     peak: AtomicUsize,
     /// Zero between passes.
+    parts_left: AtomicUsize,
     position: AtomicU64,
 }
 
-impl Compaction {
-    /// Notes that there are about `keys`, and says whether that calls for a pass.
-    pub(super) fn is_due(&self, keys: usize) -> bool {
-        let gone = self.peak.fetch_max(keys, Relaxed).saturating_sub(keys);
-        gone > keys.max(LEAST_GONE)
-    }
-
-    fn resume(&self, keys: usize) -> Option<Position> {
-        let position = Position(self.position.load(Relaxed));
-        if position == Position::START {
-            if !self.is_due(keys) {
-                return None;
-            }
-            self.peak.store(keys, Relaxed);
-        }
-        Some(position)
-    }
-
-    fn pause(&self, at: Position) {
-        self.position.store(at.0, Relaxed);
-    }
-}
-
 impl Cx<'_> {
+    /// Notes about how many keys there are, and says whether that calls for a pass.
+    pub(super) fn is_due_compaction(&self, store: &Store) -> bool {
+        let (keys, budget) = (store.estimate(Among::AllKeys), &self.world.budget);
+        let peak = store.compaction.peak.fetch_max(keys, Relaxed);
+        let is_full = budget.room() < budget.ceiling() / 8;
+        let weight = if is_full { LEFT_WHEN_FULL } else { 1 };
+        peak.saturating_sub(keys) * weight > keys.max(LEAST_GONE)
+    }
+
     /// Does a bounded piece of compaction, and says whether there was any to do. One thread at
     /// a time calls it.
     pub(crate) fn compact_some(&self, store: &Store) -> bool {
-        let Some(mut at) = store.compaction.resume(store.estimate(Among::AllKeys)) else {
-            return false;
-        };
-        for _ in 0..STEP {
-            let (_, next) = store.table.visit(&self.pin, at, Among::AllKeys, |found| {
-                self.relocate(store, found)
-            });
-            at = next.unwrap_or(Position::START);
-            if next.is_none() {
-                break;
+        let state = &store.compaction;
+        if state.parts_left.load(Relaxed) == 0 {
+            if !self.is_due_compaction(store) {
+                return false;
             }
+            state.peak.store(store.estimate(Among::AllKeys), Relaxed);
+            state.parts_left.store(PARTS, Relaxed);
         }
-        store.compaction.pause(at);
+        let part = state.parts_left.load(Relaxed) - 1;
+        let in_part = |word: Word| word.address() / HUGE_PAGE % PARTS == part;
+        let relocate = |found: Found<'_>| self.relocate(store, found);
+        let step = |at, _| store.table.visit_if(&self.pin, at, in_part, relocate).1;
+        let next = (0..STEP).try_fold(Position(state.position.load(Relaxed)), step);
+        if next.is_none() {
+            state.parts_left.store(part, Relaxed);
+        }
+        state
+            .position
+            .store(next.unwrap_or(Position::START).0, Relaxed);
         true
     }
 

@@ -37,6 +37,10 @@ pub(crate) struct World {
     pub(crate) remodelling: AtomicBool,
     /// Sampled expiry ran out of time. Relaxed: a hint to writers.
     pub(crate) expiry_behind: AtomicBool,
+    /// Some database is due a compaction. Relaxed: published by the free thread's signal.
+    pub(crate) scattered: AtomicBool,
+    /// The background is removing keys as fast as it can. Relaxed: a hint to compaction.
+    pub(crate) clearing: AtomicBool,
     /// Made when first selected.
     databases: Box<[OnceLock<Arc<Keyspace>>]>,
     /// One more than the highest that was selected.
@@ -68,6 +72,8 @@ impl World {
             model: EpochCell::new(None),
             remodelling: AtomicBool::new(false),
             expiry_behind: AtomicBool::new(false),
+            scattered: AtomicBool::new(false),
+            clearing: AtomicBool::new(false),
             databases: (0..settings.databases()).map(|_| OnceLock::new()).collect(),
             selected: AtomicUsize::new(0),
             hasher: KeyHasher::new([seeds[0], seeds[1]]),
@@ -316,8 +322,12 @@ impl Cx<'_> {
         }
         self.world.recency.set_keys(keys);
         let keys = store.estimate(Among::AllKeys);
-        if store.compaction.is_due(keys) || store.table.wants_resize(&self.pin, keys) {
+        if store.table.wants_resize(&self.pin, keys) {
             self.world.chores.notify();
+        }
+        if self.is_due_compaction(store) {
+            self.world.scattered.store(true, Relaxed);
+            self.world.reclaimer.work.notify();
         }
     }
 

@@ -30,11 +30,11 @@ impl Among {
 
 impl<'g> Bucket<'g> {
     #[inline]
-    fn visit(self, among: Among, visit: &mut impl FnMut(Found<'g>)) {
+    fn visit(self, wanted: impl Fn(Word) -> bool, visit: &mut impl FnMut(Found<'g>)) {
         for line in self.head.chain() {
             for slot in line.select(line.occupied()) {
                 let word = slot.load();
-                if !among.includes(word) {
+                if !word.is_occupied() || !wanted(word) {
                     continue;
                 }
                 let found = self.found(slot, word);
@@ -67,22 +67,34 @@ impl Table {
         pin: &'g Pin<'_>,
         position: Position,
         among: Among,
+        visit: impl FnMut(Found<'g>),
+    ) -> (Position, Option<Position>) {
+        self.visit_if(pin, position, |word| among.includes(word), visit)
+    }
+
+    /// `visit` for the keys whose slots are `wanted`. The others' entries are not touched.
+    #[inline]
+    pub(crate) fn visit_if<'g>(
+        &'g self,
+        pin: &'g Pin<'_>,
+        position: Position,
+        wanted: impl Fn(Word) -> bool + Copy,
         mut visit: impl FnMut(Found<'g>),
     ) -> (Position, Option<Position>) {
         let bucket = self.locate(pin, position);
         let Bucket { buckets, index, .. } = bucket;
         if let Some(ahead) = buckets.lines.get(index + LOOKAHEAD) {
             prefetch(std::ptr::from_ref(ahead).wrapping_add(LOOKAHEAD).addr());
-            ahead.prefetch_entries(|word| among.includes(word));
+            ahead.prefetch_entries(wanted);
         }
         if let Some(overflow) = buckets
             .lines
             .get(index + 1)
             .and_then(|next| next.link().next)
         {
-            overflow.prefetch_entries(|word| among.includes(word));
+            overflow.prefetch_entries(wanted);
         }
-        bucket.visit(among, &mut visit);
+        bucket.visit(wanted, &mut visit);
         (buckets.start_of(index, position), buckets.after(position))
     }
 
@@ -181,7 +193,7 @@ impl Table {
         }
         for bucket in range.clone().filter_map(|index| buckets.unfrozen(index)) {
             let start = buckets.start_of(bucket.index, from);
-            bucket.visit(Among::Volatile, &mut |found| visit(start, found));
+            bucket.visit(Word::is_volatile, &mut |found| visit(start, found));
         }
         buckets.index.correct(leaf, || {
             let earliest = |index| match buckets.moved_to(index) {

@@ -23,10 +23,31 @@ fn survivors_move_unnoticed_after_most_keys_have_gone() {
     let events = db.subscribe(Events::ALL).unwrap();
     while db.tick(Duration::from_millis(10)).unwrap().is_zero() {}
 
-    assert!(before.iter().zip(addresses()).all(|(old, new)| *old != new));
+    // One that is copied twice can land where it began.
+    let unmoved = (before.iter().zip(addresses())).filter(|(old, new)| *old == new);
+    assert!(unmoved.count() < before.len() / 10);
     assert!(survivors().all(|key| db.get(key).unwrap() == key && db.ttl(key) == Ttl::Expires(ttl)));
     assert!(events.try_recv().unwrap().is_none());
     db.advance_clock(ttl * 2).unwrap();
     while db.tick(Duration::from_millis(10)).unwrap().is_zero() {}
     assert_eq!(db.len(), 0);
+}
+
+#[test]
+fn survivors_move_sooner_when_larger_values_take_the_room() {
+    for (limit, moves) in [("4mb", true), ("0", false)] {
+        let db = Db::open("background-threads no").unwrap();
+        db.config_set("maxmemory", limit).unwrap();
+        let keys = |range: std::ops::Range<u32>| range.map(u32::to_le_bytes);
+        keys(0..60_000).for_each(|key| db.set(key, key).unwrap());
+        let addresses = || Vec::from_iter(keys(0..100).map(|key| db.read(key, |v| v.as_ptr())));
+        let before = addresses();
+        // The limit refuses those that do not fit.
+        let fill = || keys(100_000..104_000).for_each(|key| _ = db.set(key, [0; 1000]));
+        fill();
+        keys(45_000..60_000).for_each(|key| _ = db.del(key).unwrap());
+        fill();
+        while db.tick(Duration::from_millis(10)).unwrap().is_zero() {}
+        assert_eq!(addresses() != before, moves);
+    }
 }
