@@ -77,6 +77,8 @@ fn a_delete_that_finds_nothing_is_passed_on_when_it_returns() {
             let mut follower = Follower::new(&rig);
             let delete = || (rig.del("1").unwrap(), follower.catch_up()).1;
             assert_eq!(rig.race(|| rival(&rig), delete).1, None);
+            // A delete in a flushed store is uncounted when that is freed.
+            rig.free();
         });
     }
 }
