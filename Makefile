@@ -221,7 +221,8 @@ dist: all ## Pack an archive that needs no Rust, into build
 	rm -rf $(BUILD)/$(DIST)
 	scripts/install.sh $(LIB) $(VERSION) "" $(BUILD)/$(DIST) lib
 	scripts/licences.sh $(BUILD)/$(DIST)/share/doc/wane/third-party
-	cp docs/*.md docs/*.svg $(BUILD)/$(DIST)/share/doc/wane
+	cp -R README.md docs c-examples $(BUILD)/$(DIST)/share/doc/wane
+	ln -s ../../../include $(BUILD)/$(DIST)/share/doc/wane/include
 	tar -C $(BUILD) -czf $(BUILD)/$(DIST).tar.gz $(DIST)
 	rm -rf $(BUILD)/$(DIST)
 

@@ -33,8 +33,9 @@ mod error;
 mod sync;
 
 mod config;
-mod heap;
 mod os;
+
+mod heap;
 
 mod budget;
 mod clock;
