@@ -437,6 +437,22 @@ wane_status wane_psetex(wane_db *db,
                         size_t value_len,
                         int64_t ms);
 
+/** wane_set of `count` keys and values in order, faster than one by one. `*stored` gets how many
+ * were stored, which is all of them unless `flags` has NX or XX. Each write is atomic; the batch
+ * is not. The first write error ends it: wane_last_error names the index of its pair, the pairs
+ * before that one stay stored, and `*stored` is 0.
+ *
+ * Copies the keys and the values. Thread-safe. Gives OK or a write error. */
+wane_status wane_set_many(wane_db *db,
+                          const void *const *keys,
+                          const size_t *key_lens,
+                          const void *const *values,
+                          const size_t *value_lens,
+                          size_t count,
+                          uint32_t flags,
+                          int64_t time,
+                          size_t *stored);
+
 /** SET with GET: as wane_set, and `*old` gets the value that was there, or NULL for none, also
  * with NOT_APPLIED.
  *
@@ -988,7 +1004,8 @@ wane_status wane_stream_open(wane_db *db, wane_stream **out);
 
 /** The next bytes, after waiting for up to `timeout_ms` of real time; 0 only looks. TIMED_OUT
  * means that everything written before the call has been given out. FELL_BEHIND, and INVALID
- * once the engine has stopped, come between two commands and end the stream.
+ * once the engine has stopped, come between two commands and end the stream. `cap` must
+ * be above 0.
  *
  * Borrows its arguments. Thread-safe, but a call that overlaps another gives BUSY. Gives OK,
  * TIMED_OUT, FELL_BEHIND or OOM. */
