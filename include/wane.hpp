@@ -22,6 +22,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <forward_list>
 #include <functional>
 #include <initializer_list>
 #include <iterator>
@@ -317,27 +318,31 @@ template <class T> struct Box {
     }
 };
 
+/// Whether a range's elements stay in place after its iterator has moved on.
+template <class Cursor, class = void> inline constexpr bool keeps_elements = false;
+template <class Cursor>
+inline constexpr bool keeps_elements<
+    Cursor, std::enable_if_t<std::is_base_of_v<
+                std::forward_iterator_tag, typename std::iterator_traits<Cursor>::iterator_category>>> =
+    std::is_lvalue_reference_v<decltype(*std::declval<Cursor>())>;
+
 /// Keys or values as the batch calls take them.
 struct ByteArrays {
     std::vector<const void *> starts;
     std::vector<std::size_t> lens;
+    /// Of elements that a range makes as it goes, such as a scan's keys.
+    std::forward_list<std::string> copies;
 
-    /// `part` picks the bytes out of an element.
-    template <class Range, class Part> ByteArrays(const Range &range, Part part) {
-        using Element = decltype(*std::begin(range));
-        static_assert(std::is_lvalue_reference_v<Element> ||
-                          std::is_trivially_destructible_v<Element>,
-                      "the range must hold its elements, not make them as it goes");
-        for (const auto &element : range) {
-            const std::string_view bytes = part(element);
-            starts.push_back(bytes.data());
-            lens.push_back(bytes.size());
-        }
+    ByteArrays() = default;
+    template <class Range> explicit ByteArrays(const Range &range) {
+        for (const auto &element : range) add(range, element);
     }
 
-    template <class Range>
-    explicit ByteArrays(const Range &range)
-        : ByteArrays(range, [](std::string_view bytes) { return bytes; }) {}
+    template <class Range> void add(const Range &range, std::string_view bytes) {
+        if (!keeps_elements<decltype(std::begin(range))>) bytes = copies.emplace_front(bytes);
+        starts.push_back(bytes.data());
+        lens.push_back(bytes.size());
+    }
 
     void *place(std::size_t index) const { return place_of(view(starts[index], lens[index])); }
 };
@@ -1143,9 +1148,11 @@ public:
     std::size_t set_many(const Range &pairs, const SetOptions &options = {},
                          OnError on_error = {}) const {
         if (!has_no_comparison(options, on_error)) return 0;
-        using View = std::string_view;
-        const detail::ByteArrays keys(pairs, [](const auto &pair) { return View(pair.first); });
-        const detail::ByteArrays values(pairs, [](const auto &pair) { return View(pair.second); });
+        detail::ByteArrays keys, values;
+        for (const auto &pair : pairs) {
+            keys.add(pairs, pair.first);
+            values.add(pairs, pair.second);
+        }
         for (std::size_t i = 0; i < keys.lens.size(); i++) detail::hand_over(keys.place(i));
         return result<std::size_t>(on_error, wane_set_many, keys.starts.data(), keys.lens.data(),
                                    values.starts.data(), values.lens.data(), keys.lens.size(),

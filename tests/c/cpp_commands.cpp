@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
@@ -58,6 +59,15 @@ static void batches_keep_their_order() {
     CHECK(db.get("a") == "1" && db.get("b") == "3" && db.ttl("b").left.has_value());
     using Pairs = std::vector<std::pair<std::string, std::string>>;
     CHECK(db.set_many(Pairs{{"c", "4"}, {"c", "5"}}) == 2 && db.get("c") == "5");
+}
+
+static void a_batch_takes_keys_that_are_made_as_it_goes() {
+    auto db = Db::open();
+    for (char letter = 'a'; letter <= 'z'; letter++) db.set(std::string(40, letter), {&letter, 1});
+    std::string letters;
+    for (const auto &value : db.get_many(db.scan())) letters += value ? value->view() : "?";
+    std::sort(letters.begin(), letters.end());
+    CHECK(letters == "abcdefghijklmnopqrstuvwxyz");
 }
 
 static void conditions_decide_writes() {
@@ -405,6 +415,7 @@ int main() {
     a_replica_follows_its_primary_until_it_is_promoted();
     values_are_any_bytes_and_outlive_their_engine();
     batches_keep_their_order();
+    a_batch_takes_keys_that_are_made_as_it_goes();
     conditions_decide_writes();
     deadlines_follow_the_clock();
     jitter_spreads_deadlines_and_the_last_one_given_holds();
