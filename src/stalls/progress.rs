@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{at_every_step, open, stat, tick};
 use crate::keyspace::{Cursor, Cx, Store};
 use crate::table::{Among, Position};
-use crate::{Db, expire};
+use crate::{Db, Flush, expire};
 
 const TTL: Duration = Duration::from_secs(1);
 const VALUE: [u8; 900] = [7; _];
@@ -103,6 +103,25 @@ fn a_stopped_resize_holds_up_nobody() {
         });
     };
     at_every_step(make, split, use_every_key, audit);
+    // An insert would move the bucket before any overwrite met a frozen slot.
+    let overwrite_first = |db: &Db| {
+        for key in &KEYS[1..] {
+            db.set_ex(key, VALUE, TTL).unwrap();
+        }
+        use_every_key(db);
+    };
+    at_every_step(make, split, overwrite_first, audit);
+}
+
+/// loom passes over the schedule that stops a flush between its two loads.
+#[test]
+fn a_stopped_flush_leaves_alone_what_a_new_primary_has_sent() {
+    let flush = |db: &Db| _ = db.flush_db(Flush::Async);
+    let follow = |db: &Db| {
+        let snapshot = b"*1\r\n$8\r\nFLUSHALL\r\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\nv\r\n";
+        db.replicate().unwrap().apply(snapshot).unwrap();
+    };
+    at_every_step(filled, flush, follow, |db| assert!(db.exists("k")));
 }
 
 #[test]
