@@ -66,6 +66,10 @@ impl Budget {
         self.limit.load(Relaxed)
     }
 
+    pub(crate) fn is_limited(&self) -> bool {
+        self.limit() < UNLIMITED
+    }
+
     pub(crate) fn add_thread(&self) {
         self.threads.fetch_add(1, Relaxed);
     }

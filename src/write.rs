@@ -2,13 +2,14 @@
 //! again if another thread got there first.
 
 use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::Deadline;
 use crate::entry::{Draft, Entry, Payload};
 use crate::error::{Error, ErrorKind, Result};
 use crate::events::EventKind;
 use crate::heap::Exhausted;
-use crate::keyspace::{Cx, Keyspace, Lookup, Removal, Seat, Store, Weight, World};
+use crate::keyspace::{COMPACTION_STEP, Cx, Keyspace, Lookup, Removal, Seat, Store, Weight, World};
 use crate::stats::Counter;
 use crate::table::{Conflict, Hash};
 use crate::{evict, expire};
@@ -18,6 +19,11 @@ const BACKLOG_SHARE: usize = 32;
 const BACKLOG_BOUNDS: (usize, usize) = (1 << 20, 32 << 20);
 /// A write that finds all memory held by other writes lets them run this many times.
 const CROWDED_TRIES: usize = 64;
+/// For each key of average size that a write pushes out. At this rate a pass ends about when the
+/// next is due.
+const COMPACTED_BUCKETS_PER_VICTIM: usize = 16;
+/// More batches than a step can retire.
+const FREES_PER_COMPACTION_STEP: usize = 16;
 
 /// Why an attempt ended early.
 pub(crate) enum Stop {
@@ -165,6 +171,9 @@ fn pace(world: &World, seat: &Seat<'_>, key: (u32, &[u8]), bytes: usize) -> Resu
         let message = "more than 'lazyfree-max-pending' bytes await freeing";
         return Err(Error::new(ErrorKind::Busy, message));
     }
+    if seat.local().scattering.get() {
+        help_to_compact(world, seat, bytes);
+    }
     Ok(())
 }
 
@@ -174,28 +183,61 @@ fn is_over_cap(world: &World) -> bool {
     cap > 0 && world.reclaimer.pending() as u64 > cap
 }
 
+/// Large values that push out small ones need new pages until the survivors are gathered. The
+/// background alone cannot keep up with busy writers, so each does a share for its size.
+#[cold]
+fn help_to_compact(world: &World, seat: &Seat<'_>, bytes: usize) {
+    let (reclaimer, tolerated) = (&world.reclaimer, tolerated_backlog(world));
+    let average = (world.budget.ceiling() as u64 / world.recency.keys()).max(1);
+    let mut left = bytes / average as usize * COMPACTED_BUCKETS_PER_VICTIM;
+    while left > 0 && !world.clearing.load(Relaxed) {
+        for _ in 0..FREES_PER_COMPACTION_STEP {
+            if reclaimer.backlog() <= tolerated || !free_share(world, seat, bytes) {
+                break;
+            }
+        }
+        // What is copied awaits freeing, and must not bring other writes to the cap.
+        if reclaimer.pending() > tolerated + tolerated / 2 {
+            return;
+        }
+        let buckets = left.min(COMPACTION_STEP);
+        if !world.pin(seat).compact_some(buckets) {
+            return seat.local().scattering.set(false);
+        }
+        left -= buckets;
+    }
+}
+
+fn pending_cap(world: &World) -> usize {
+    let cap = usize::try_from(world.settings.max_pending()).ok();
+    cap.filter(|&cap| cap > 0).unwrap_or(usize::MAX)
+}
+
+/// The backlog above which writers help to free.
+fn tolerated_backlog(world: &World) -> usize {
+    let (least, most) = BACKLOG_BOUNDS;
+    (world.budget.ceiling() as usize / BACKLOG_SHARE)
+        .clamp(least, most)
+        .min(pending_cap(world) / 2)
+}
+
+/// Frees a batch in proportion to the write: a small one never pays for freeing a huge value.
+fn free_share(world: &World, seat: &Seat<'_>, bytes: usize) -> bool {
+    world.reclaimer.advance(seat.epochs());
+    let largest = BACKLOG_BOUNDS.0.max(4 * bytes);
+    (world.reclaimer).free_batch(&seat.shared.retirer.ledger, largest)
+}
+
 fn help_to_free(world: &World, seat: &Seat<'_>, backlog: usize, bytes: usize) {
-    let (reclaimer, (least, most)) = (&world.reclaimer, BACKLOG_BOUNDS);
-    let cap = usize::try_from(world.settings.max_pending())
-        .ok()
-        .filter(|&cap| cap > 0);
-    let cap = cap.unwrap_or(usize::MAX);
-    if backlog
-        <= (world.budget.ceiling() as usize / BACKLOG_SHARE)
-            .clamp(least, most)
-            .min(cap / 2)
-    {
+    if backlog <= tolerated_backlog(world) {
         return;
     }
-    reclaimer.advance(seat.epochs());
-    // In proportion to the write: a small one never pays for freeing a huge value.
-    let free = || reclaimer.free_batch(&seat.shared.retirer.ledger, least.max(4 * bytes));
-    if !free() {
+    if !free_share(world, seat, bytes) {
         // What holds freeing up is usually a pinned thread that needs this core.
-        reclaimer.hurry.notify();
+        world.reclaimer.hurry.notify();
         std::thread::yield_now();
-    } else if reclaimer.backlog() > cap {
-        free();
+    } else if world.reclaimer.backlog() > pending_cap(world) {
+        free_share(world, seat, bytes);
     }
 }
 
@@ -262,7 +304,8 @@ impl<'a> Spot<'a> {
         }
         let growth = Weight::of(draft).bytes - old.map_or(0, |e| Weight::of(e.contents()).bytes);
         if growth > 0 {
-            evict::reserve(cx, growth, old).map_err(|error| match error.kind() {
+            let spare = old.map(|entry| (store.database, entry));
+            evict::reserve(cx, growth, spare).map_err(|error| match error.kind() {
                 ErrorKind::Busy => Stop::Crowded(error),
                 _ => Stop::Fail(error),
             })?;

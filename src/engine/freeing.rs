@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Core;
 use crate::heap;
+use crate::keyspace::COMPACTION_STEP;
 use crate::sync::{Relaxed, sleep, slice_end};
 
 /// How long retired entries gather before a round. It keeps the thread's wake-ups rare, and
@@ -53,8 +54,8 @@ impl Freeing {
         }
     }
 
-    /// Does a piece of compaction, and says whether it did. This thread is the one for it, since
-    /// the pages that a thread has allocated from go back only when it trims.
+    /// Does a piece of compaction, and says whether it did. This thread does all that writers
+    /// do not, since the pages that an idle thread has allocated from go back only when it trims.
     fn compact(&mut self, core: &Core) -> bool {
         let world = &core.world;
         self.compacting |= world.scattered.swap(false, Relaxed);
@@ -63,7 +64,7 @@ impl Freeing {
         if !self.compacting || world.clearing.load(Relaxed) {
             return false;
         }
-        self.compacting = world.enter(|cx| cx.stores().any(|store| cx.compact_some(store)));
+        self.compacting = world.enter(|cx| cx.compact_some(COMPACTION_STEP));
         world.reclaimer.advance(world.seat().epochs());
         self.compacting
     }

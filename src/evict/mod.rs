@@ -28,10 +28,13 @@ const STALE_SEARCH: usize = 512;
 /// Keys held for a subscriber that a search passes before it gives up.
 const MOST_HELD: usize = 1024;
 
-/// Reserves `bytes` for a write, evicting if need be, but never `spare`: the entry that the
-/// write replaces.
+/// The database and entry that a write replaces. That key is never its victim, even if another
+/// thread has given it a new entry meanwhile.
+type Spare<'g> = Option<(u32, Entry<'g>)>;
+
+/// Reserves `bytes` for a write, evicting if need be.
 #[inline]
-pub(crate) fn reserve(cx: &Cx<'_>, bytes: i64, spare: Option<Entry<'_>>) -> Result<()> {
+pub(crate) fn reserve(cx: &Cx<'_>, bytes: i64, spare: Spare<'_>) -> Result<()> {
     match cx.world.budget.take(&cx.worker.lease, bytes) {
         true => Ok(()),
         false => make_room(cx, bytes, spare),
@@ -39,7 +42,7 @@ pub(crate) fn reserve(cx: &Cx<'_>, bytes: i64, spare: Option<Entry<'_>>) -> Resu
 }
 
 #[inline(never)]
-fn make_room(cx: &Cx<'_>, bytes: i64, spare: Option<Entry<'_>>) -> Result<()> {
+fn make_room(cx: &Cx<'_>, bytes: i64, spare: Spare<'_>) -> Result<()> {
     let (world, lease) = (cx.world, &cx.worker.lease);
     let budget = &world.budget;
     let (mut freed, mut may_be_too_large) = (0, bytes > budget.ceiling() / 1024);
@@ -75,7 +78,7 @@ fn make_room(cx: &Cx<'_>, bytes: i64, spare: Option<Entry<'_>>) -> Result<()> {
 }
 
 #[cold]
-fn refusal(cx: &Cx<'_>, bytes: i64, spare: Option<Entry<'_>>) -> Error {
+fn refusal(cx: &Cx<'_>, bytes: i64, spare: Spare<'_>) -> Error {
     let world = cx.world;
     let tables: i64 = cx.stores().map(|store| store.table.account().bytes()).sum();
     let model = world
@@ -84,7 +87,7 @@ fn refusal(cx: &Cx<'_>, bytes: i64, spare: Option<Entry<'_>>) -> Error {
         .as_ref()
         .map_or(0, |model| model.account().bytes());
     let fixed = tables + model + world.own_bytes();
-    let needed = bytes + spare.map_or(0, |entry| Weight::of(entry.contents()).bytes);
+    let needed = bytes + spare.map_or(0, |(_, entry)| Weight::of(entry.contents()).bytes);
     let all_may_go = matches!(
         rank::rule(world.settings.policy()),
         Some((Among::AllKeys, _))
@@ -148,11 +151,11 @@ pub(crate) fn pay_debt(world: &World, limit: Duration, spare: Option<(u32, &[u8]
     false
 }
 
-fn entry_of<'g>(cx: &'g Cx<'_>, (database, key): (u32, &[u8])) -> Option<Entry<'g>> {
+fn entry_of<'g>(cx: &'g Cx<'_>, (database, key): (u32, &[u8])) -> Spare<'g> {
     let table = &cx.store(database as usize)?.table;
     table
         .find(&cx.pin, table.hash(key), key)
-        .map(|found| found.entry)
+        .map(|found| (database, found.entry))
 }
 
 /// Stale keys go before live ones, under every policy. Says whether it removed any.
@@ -175,7 +178,7 @@ fn remove_stale(cx: &Cx<'_>) -> bool {
 }
 
 /// What the policy may evict, `spare` apart.
-fn evictable(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Amount {
+fn evictable(cx: &Cx<'_>, spare: Spare<'_>) -> Amount {
     let mut sum = Amount::default();
     let Some((among, _)) = rank::rule(cx.world.settings.policy()) else {
         return sum;
@@ -184,7 +187,7 @@ fn evictable(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Amount {
         sum.keys += amount.keys;
         sum.bytes += amount.bytes;
     }
-    let spared = spare.map(|entry| Weight::of(entry.contents()));
+    let spared = spare.map(|(_, entry)| Weight::of(entry.contents()));
     if let Some(weight) = spared.filter(|weight| weight.counts_among(among)) {
         sum.keys -= 1;
         sum.bytes -= weight.bytes;
@@ -213,7 +216,7 @@ pub(crate) fn sample_ahead(cx: &Cx<'_>) {
 }
 
 /// Removes one key, and returns the bytes that it leaves to the caller.
-fn evict_one(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Option<i64> {
+fn evict_one(cx: &Cx<'_>, spare: Spare<'_>) -> Option<i64> {
     let policy = cx.world.settings.policy();
     let (among, order) = rank::rule(policy)?;
     let (ranked_by, pool) = &mut *cx.scratch.pool.borrow_mut();
@@ -221,7 +224,11 @@ fn evict_one(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Option<i64> {
         *pool = Default::default();
     }
     cx.scratch.evicting.set(true);
-    let is_spared = |found: &Found<'_>| spare.is_some_and(|e| e.address() == found.entry.address());
+    let is_spared = |store: &Store, found: &Found<'_>| {
+        spare.is_some_and(|(database, entry)| {
+            database == store.database && entry.key() == found.entry.key()
+        })
+    };
     for _ in 0..SAMPLING_ROUNDS {
         if !std::mem::take(&mut pool.primed) {
             sample::refill(cx, pool, among, order);
@@ -241,7 +248,7 @@ fn evict_one(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Option<i64> {
                 _ => Access(found.entry.access()) == access,
             };
             let found = store.table.find_again(&cx.pin, position, word);
-            if let Some(found) = found.filter(|found| unused(found) && !is_spared(found))
+            if let Some(found) = found.filter(|found| unused(found) && !is_spared(store, found))
                 && let Expiry::Removed(bytes) = take(cx, store, found, order)
             {
                 return Some(bytes);
@@ -253,7 +260,7 @@ fn evict_one(cx: &Cx<'_>, spare: Option<Entry<'_>>) -> Option<i64> {
     }
     let mut stores = cx.stores().filter(|store| store.len(among) > 0);
     stores.find_map(|store| {
-        search(cx, store, among, |found| match is_spared(&found) {
+        search(cx, store, among, |found| match is_spared(store, &found) {
             true => Expiry::Raced,
             false => take(cx, store, found, order),
         })
@@ -300,4 +307,24 @@ fn search<'g>(
         at = next.unwrap_or(Position::START);
     }
     gain
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_stays_spared_when_its_entry_is_replaced_but_its_namesake_does_not() {
+        let db = crate::Db::open("background-threads no\nmaxmemory-policy allkeys-lru").unwrap();
+        db.set("key", "old").unwrap();
+        db.parts().0.world.enter(|cx| {
+            let spare = entry_of(cx, (0, b"key"));
+            db.set("key", "new").unwrap();
+            assert_eq!(evict_one(cx, spare), None);
+            let other = db.select(1).unwrap();
+            other.set("key", "namesake").unwrap();
+            assert!(evict_one(cx, spare).is_some() && other.is_empty());
+        });
+        assert_eq!(db.get("key").unwrap(), "new");
+    }
 }

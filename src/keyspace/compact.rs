@@ -14,30 +14,40 @@ use crate::os::HUGE_PAGE;
 use crate::reclaim::Route;
 use crate::table::{Among, Found, Position, Word};
 
-/// Buckets that are visited under one pin.
-const STEP: usize = 256;
+/// The most buckets to visit under one pin.
+pub(crate) const COMPACTION_STEP: usize = 256;
 /// A pass goes round the table once for each part, and touches only that part's entries.
-const PARTS: usize = 8;
+const PARTS: u64 = 8;
+/// Low bits of a position that the way round leaves out, so that all laps fit in one word.
+const COARSENESS: u32 = 4;
+const LAP: u64 = 1 << (u64::BITS - COARSENESS);
 
 /// A pass is due when a database has halved. Near the limit, values of other sizes are taking the
 /// place of the keys that went, so it is due when one key has gone for every this many left.
 const LEFT_WHEN_FULL: usize = 6;
 /// Fewer keys than this leave too little behind to be worth a pass.
 const LEAST_GONE: usize = 32 << 10;
+/// Only a long key makes an entry larger. Leaving those keeps a piece's work small.
+const LARGEST_MOVED: usize = 2 << 10;
 
-/// When a store is due a pass, and how far that has got. Relaxed: it only schedules.
+/// When a store is due a pass, and how far that has got. Relaxed: it only schedules, and a key
+/// that is passed over or copied twice comes to no harm.
 #[derive(Default)]
 pub(super) struct Compaction {
     /// The most keys that there were since the last pass began.
     peak: AtomicUsize,
-    /// Zero between passes.
-    parts_left: AtomicUsize,
-    position: AtomicU64,
+    /// The way that no thread has claimed yet, of `PARTS` laps. Zero between passes.
+    left: AtomicU64,
+}
+
+/// Where in the table a pass is, with so much of its way left.
+fn position(left: u64) -> Position {
+    Position(left.wrapping_neg() << COARSENESS)
 }
 
 impl Cx<'_> {
     /// Notes about how many keys there are, and says whether that calls for a pass.
-    pub(super) fn is_due_compaction(&self, store: &Store) -> bool {
+    fn is_due_compaction(&self, store: &Store) -> bool {
         let (keys, budget) = (store.estimate(Among::AllKeys), &self.world.budget);
         let peak = store.compaction.peak.fetch_max(keys, Relaxed);
         let is_full = budget.room() < budget.ceiling() / 8;
@@ -45,28 +55,48 @@ impl Cx<'_> {
         peak.saturating_sub(keys) * weight > keys.max(LEAST_GONE)
     }
 
-    /// Does a bounded piece of compaction, and says whether there was any to do. One thread at
-    /// a time calls it.
-    pub(crate) fn compact_some(&self, store: &Store) -> bool {
-        let state = &store.compaction;
-        if state.parts_left.load(Relaxed) == 0 {
-            if !self.is_due_compaction(store) {
-                return false;
-            }
-            state.peak.store(store.estimate(Among::AllKeys), Relaxed);
-            state.parts_left.store(PARTS, Relaxed);
+    /// Whether a pass is due or under way.
+    pub(super) fn wants_compaction(&self, store: &Store) -> bool {
+        self.is_due_compaction(store) || store.compaction.left.load(Relaxed) > 0
+    }
+
+    /// Does a piece of compaction, over about so many buckets, and says whether there was any.
+    pub(crate) fn compact_some(&self, buckets: usize) -> bool {
+        self.stores()
+            .any(|store| self.compact_piece(store, buckets))
+    }
+
+    fn compact_piece(&self, store: &Store, buckets: usize) -> bool {
+        let (state, table) = (&store.compaction, &store.table);
+        // The way that is left at the start of the next piece, and the length of that.
+        let piece = |left: u64| {
+            let left = if left == 0 { PARTS * LAP } else { left };
+            let width = table.bucket_width(&self.pin, position(left)) >> COARSENESS;
+            let to_end_of_lap = (left - 1) % LAP + 1;
+            (
+                left,
+                width.saturating_mul(buckets as u64).clamp(1, to_end_of_lap),
+            )
+        };
+        let mut claimed = (0, 0);
+        let claim = |left| {
+            claimed = piece(left);
+            (left > 0 || self.is_due_compaction(store)).then_some(claimed.0 - claimed.1)
+        };
+        match state.left.fetch_update(Relaxed, Relaxed, claim) {
+            Err(_) => return false,
+            Ok(0) => state.peak.store(store.estimate(Among::AllKeys), Relaxed),
+            Ok(_) => {}
         }
-        let part = state.parts_left.load(Relaxed) - 1;
-        let in_part = |word: Word| word.address() / HUGE_PAGE % PARTS == part;
+        let (left, way) = claimed;
+        let (part, from) = ((left - 1) / LAP, position(left));
+        let in_part = |word: Word| (word.address() / HUGE_PAGE) as u64 % PARTS == part;
         let relocate = |found: Found<'_>| self.relocate(store, found);
-        let step = |at, _| store.table.visit_if(&self.pin, at, in_part, relocate).1;
-        let next = (0..STEP).try_fold(Position(state.position.load(Relaxed)), step);
-        if next.is_none() {
-            state.parts_left.store(part, Relaxed);
-        }
-        state
-            .position
-            .store(next.unwrap_or(Position::START).0, Relaxed);
+        // The piece may run on into a shard with narrower buckets.
+        (0..2 * buckets).try_fold(from, |at, _| {
+            let next = table.visit_if(&self.pin, at, in_part, relocate).1;
+            next.filter(|next| (next.0 - from.0) >> COARSENESS < way)
+        });
         true
     }
 
@@ -75,6 +105,7 @@ impl Cx<'_> {
         let draft = found.entry.contents();
         // A stale key may be hidden, which a copy would undo. It is about to go anyway.
         if !self.is_gone(found)
+            && draft.block_size() <= LARGEST_MOVED
             && let Ok(block) = Block::new(draft.block_size())
         {
             let copy = OwnedEntry::new(block, draft, Status::Live, found.entry.access());

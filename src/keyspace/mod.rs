@@ -8,6 +8,7 @@ mod seat;
 mod store;
 mod world;
 
+pub(crate) use compact::COMPACTION_STEP;
 pub(crate) use database::Keyspace;
 pub(crate) use seat::{Cursor, Seat};
 pub(crate) use store::{Amount, Store, Weight};

@@ -37,6 +37,8 @@ pub(crate) struct Scratch {
     pub(crate) sweep: Cell<Cursor>,
     /// The last write that stored a value had to evict.
     pub(crate) evicting: Cell<bool>,
+    /// This thread's evictions have scattered the keys, so its writes help to gather them.
+    pub(crate) scattering: Cell<bool>,
     /// The pool, and the policy that ranked it.
     pub(crate) pool: RefCell<(Policy, Pool)>,
     pub(crate) notes: RefCell<Option<Box<Notes>>>,
@@ -50,6 +52,7 @@ impl Scratch {
             deadlines_set: Cell::default(),
             sweep: Cell::default(),
             evicting: Cell::default(),
+            scattering: Cell::default(),
             pool: RefCell::new((Policy::NoEviction, Pool::default())),
             notes: RefCell::default(),
         }

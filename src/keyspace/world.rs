@@ -315,7 +315,7 @@ impl Cx<'_> {
             .map(|store| store.estimate(Among::AllKeys) as u64)
             .sum();
         let (budget, settings) = (&self.world.budget, &self.world.settings);
-        if rank::order(settings.policy()) == Order::Adaptive && settings.maxmemory() != 0 {
+        if rank::order(settings.policy()) == Order::Adaptive && budget.is_limited() {
             // Its time is measured in turnovers of the full cache, also while that fills.
             let (ceiling, used) = (budget.ceiling(), budget.ceiling() - budget.room());
             keys = (keys as f64 * (ceiling as f64 / used.max(1) as f64).max(1.0)) as u64;
@@ -325,7 +325,8 @@ impl Cx<'_> {
         if store.table.wants_resize(&self.pin, keys) {
             self.world.chores.notify();
         }
-        if self.is_due_compaction(store) {
+        if self.wants_compaction(store) {
+            self.scratch.scattering.set(self.scratch.evicting.get());
             self.world.scattered.store(true, Relaxed);
             self.world.reclaimer.work.notify();
         }
@@ -364,5 +365,17 @@ impl Cx<'_> {
         old.as_ref().inspect(|old| old.account().write_off());
         self.pin.free_later(doomed, 0, bytes as u64);
         self.world.remodelling.store(false, Relaxed);
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    #[test]
+    fn a_lifted_limit_does_not_inflate_the_keys_that_a_full_cache_is_thought_to_hold() {
+        let db = crate::Db::open("maxmemory 4mb\nmaxmemory-policy allkeys-adaptive").unwrap();
+        let world = &db.parts().0.world;
+        let _lift = world.lift_limit();
+        (0..1000_u32).for_each(|key| db.set(key.to_le_bytes(), "value").unwrap());
+        assert!(world.recency.keys() <= 1000);
     }
 }

@@ -51,3 +51,38 @@ fn survivors_move_sooner_when_larger_values_take_the_room() {
         assert_eq!(addresses() != before, moves);
     }
 }
+
+/// Has `threads` write large values over small ones, with no background work. Checks the keys
+/// that are left, and gives the share of them that moved.
+fn push_out_small_values(threads: u32) -> f64 {
+    let config = "background-threads no\nmaxmemory 4mb\nmaxmemory-policy allkeys-random";
+    let db = &Db::open(config).unwrap();
+    let keys = |range: std::ops::Range<u32>| range.map(u32::to_le_bytes);
+    keys(0..60_000).for_each(|key| db.set(key, key).unwrap());
+    let addresses = || Vec::from_iter(keys(0..60_000).map(|key| db.read(key, |v| v.as_ptr())));
+    let before = addresses();
+    std::thread::scope(|scope| {
+        for first in (1..=threads).map(|thread| thread * 100_000) {
+            let write = move |key| db.set(key, [0; 4000]).unwrap();
+            scope.spawn(move || keys(first..first + 600 / threads).for_each(write));
+        }
+    });
+
+    assert!(keys(0..60_000).all(|key| db.get(key).is_none_or(|value| value == key)));
+    assert_eq!(db.len() as i64 + db.stat("evicted_keys").unwrap(), 60_600);
+    let survivors = Vec::from_iter(before.iter().zip(addresses()).filter(|(_, a)| a.is_some()));
+    let moved = survivors.iter().filter(|(old, new)| *old != new).count();
+    moved as f64 / survivors.len() as f64
+}
+
+#[test]
+fn a_writer_that_pushes_out_small_values_moves_the_survivors_itself() {
+    let moved = push_out_small_values(1);
+    assert!(moved > 0.5, "{moved}");
+}
+
+/// How many move depends on the scheduler: nothing does while a pinned thread is stopped.
+#[test]
+fn writers_that_move_survivors_together_lose_none() {
+    push_out_small_values(4);
+}
