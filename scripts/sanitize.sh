@@ -15,11 +15,11 @@ options=(--locked --no-default-features --target "$host"
 export RUSTC_BOOTSTRAP=1 RUSTFLAGS="-Zsanitizer=$sanitizer" CARGO_INCREMENTAL=0
 case $sanitizer in
 address)
-    name=asan
+    short=asan
     export ASAN_OPTIONS="detect_leaks=1:allocator_may_return_null=1:${ASAN_OPTIONS:-}"
     ;;
 thread)
-    name=tsan
+    short=tsan
     # The sanitizer must see std's locks and channels, and acquire loads in place of crossbeam's fences.
     [ -d "$(rustc --print sysroot)/lib/rustlib/src/rust/library" ] || rustup component add rust-src
     options+=(-Zbuild-std)
@@ -28,7 +28,7 @@ thread)
     ;;
 *) fail "The sanitizers are: address thread" ;;
 esac
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/$name
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/$short
 
 step_soak() {
     cargo run "${options[@]}" --package wane-soak -- "${SOAK_SECONDS:-10}" 8
@@ -45,10 +45,10 @@ step_c() {
     local runtime source program compile programs=()
     # With the tests, so that this step and the last share one build of the library.
     cargo build "${options[@]}" --package wane --features capi --lib --test it
-    runtime=$(echo "$(rustc --print target-libdir)"/librustc*_rt.$name.a)
-    mkdir -p build/$name
+    runtime=$(echo "$(rustc --print target-libdir)"/librustc*_rt.$short.a)
+    mkdir -p build/$short
     for source in tests/c/*.c tests/c/*.cpp; do
-        program=build/$name/$(basename "${source/./-}")
+        program=build/$short/$(basename "${source/./-}")
         case $source in
         *.c) compile=(cc -std=c11) ;;
         *no_exceptions.cpp) compile=(c++ -std=c++17 -fno-exceptions) ;;

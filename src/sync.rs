@@ -35,6 +35,15 @@ pub(crate) fn fence_after_rmw() {
     }
 }
 
+/// `fetch_max`, as the compare-and-swap loop that x86 makes of it anyway. ThreadSanitizer does not
+/// see `fetch_max`, and would report races on all that it orders.
+macro_rules! raise {
+    ($word:expr, $value:expr, $order:expr) => {
+        _ = $word.fetch_update($order, $crate::sync::Relaxed, |old| Some(old.max($value)))
+    };
+}
+pub(crate) use raise;
+
 /// When a slice of background work that begins now should end. A model must run the same way
 /// every time, so its slices do not end.
 pub(crate) fn slice_end(length: Duration) -> Instant {

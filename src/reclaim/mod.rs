@@ -33,7 +33,7 @@ pub(crate) use stack::{Stack, Taken};
 pub(crate) use try_cell::TryCell;
 
 use crate::entry::{AnyObject, Disposer};
-use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed, Release, Signal};
+use crate::sync::{AcqRel, Acquire, AtomicU64, Relaxed, Release, Signal, raise};
 use limbo::Batch;
 
 /// Something large that only the free thread takes apart, such as a table.
@@ -146,7 +146,7 @@ impl Pin<'_> {
         let ticket = self.reclaimer.issued.fetch_add(1, AcqRel) + 1;
         let passed = self.reclaimer.passed.clone();
         // Release: pairs with `has_passed`, passing on the unpins that crossbeam acquired.
-        self.guard.defer(move || passed.fetch_max(ticket, Release));
+        self.guard.defer(move || raise!(passed, ticket, Release));
         self.guard.flush();
         ticket
     }

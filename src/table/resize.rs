@@ -15,7 +15,7 @@ use crate::clock::Deadline;
 use crate::entry::Status;
 use crate::heap::Exhausted;
 use crate::reclaim::Pin;
-use crate::sync::{AcqRel, Acquire, Relaxed, Release};
+use crate::sync::{AcqRel, Acquire, Relaxed, Release, raise};
 
 /// Loads, in keys for every four buckets. At 5.25 keys, one bucket in six overflows.
 const GROW_ABOVE: usize = 21;
@@ -188,7 +188,7 @@ impl Table {
                 return;
             }
         }
-        old.moved.fetch_max(to, AcqRel);
+        raise!(old.moved, to, AcqRel);
         if to < old.len() {
             return;
         }
