@@ -314,6 +314,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn tenacity_gives_the_time_that_redis_does() {
+        for (tenacity, micros) in [(0, 0), (5, 250), (10, 500), (20, 2022), (50, 133_931)] {
+            let db = crate::Db::open(&format!("maxmemory-eviction-tenacity {tenacity}")).unwrap();
+            assert_eq!(time_limit(&db.parts().0.world).as_micros(), micros);
+        }
+    }
+
+    #[test]
     fn a_key_stays_spared_when_its_entry_is_replaced_but_its_namesake_does_not() {
         let db = crate::Db::open("background-threads no\nmaxmemory-policy allkeys-lru").unwrap();
         db.set("key", "old").unwrap();

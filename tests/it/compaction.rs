@@ -38,7 +38,6 @@ fn survivors_move_sooner_when_larger_values_take_the_room() {
     for (limit, moves) in [("4mb", true), ("0", false)] {
         let db = Db::open("background-threads no").unwrap();
         db.config_set("maxmemory", limit).unwrap();
-        let keys = |range: std::ops::Range<u32>| range.map(u32::to_le_bytes);
         keys(0..60_000).for_each(|key| db.set(key, key).unwrap());
         let addresses = || Vec::from_iter(keys(0..100).map(|key| db.read(key, |v| v.as_ptr())));
         let before = addresses();
@@ -52,13 +51,21 @@ fn survivors_move_sooner_when_larger_values_take_the_room() {
     }
 }
 
+fn keys(range: std::ops::Range<u32>) -> impl Iterator<Item = [u8; 4]> {
+    range.map(u32::to_le_bytes)
+}
+
+fn full_of_small_values() -> Db {
+    let config = "background-threads no\nmaxmemory 4mb\nmaxmemory-policy allkeys-random";
+    let db = Db::open(config).unwrap();
+    keys(0..60_000).for_each(|key| db.set(key, key).unwrap());
+    db
+}
+
 /// Has `threads` write large values over small ones, with no background work. Checks the keys
 /// that are left, and gives the share of them that moved.
 fn push_out_small_values(threads: u32) -> f64 {
-    let config = "background-threads no\nmaxmemory 4mb\nmaxmemory-policy allkeys-random";
-    let db = &Db::open(config).unwrap();
-    let keys = |range: std::ops::Range<u32>| range.map(u32::to_le_bytes);
-    keys(0..60_000).for_each(|key| db.set(key, key).unwrap());
+    let db = &full_of_small_values();
     let addresses = || Vec::from_iter(keys(0..60_000).map(|key| db.read(key, |v| v.as_ptr())));
     let before = addresses();
     std::thread::scope(|scope| {
@@ -85,4 +92,13 @@ fn a_writer_that_pushes_out_small_values_moves_the_survivors_itself() {
 #[test]
 fn writers_that_move_survivors_together_lose_none() {
     push_out_small_values(4);
+}
+
+#[test]
+fn writers_stop_moving_survivors_while_nothing_can_be_freed() {
+    let db = full_of_small_values();
+    db.config_set("lazyfree-max-pending", "2mb").unwrap();
+    // Evictions alone stay under the cap; the copies of a pass or two would not.
+    let write = || keys(100_000..100_600).try_for_each(|key| db.set(key, [0; 4000]));
+    assert_eq!(db.read(0_u32.to_le_bytes(), |_| write()), Some(Ok(())));
 }

@@ -151,6 +151,37 @@ fn update_decides_again_when_the_value_changed_or_lapsed_meanwhile() {
 }
 
 #[test]
+fn update_tells_a_long_value_from_another_of_its_length_and_from_its_own_extension() {
+    let (db, mut seen) = (still(""), Vec::new());
+    db.set("k", [1; 5000]).unwrap();
+    let updated = db.update("k", |value| {
+        seen.push(value.map(|value| (value[0], value.len())).unwrap());
+        match seen.len() {
+            1 => db.set("k", [2; 5000]).unwrap(),
+            // The first makes room, so the second is in place.
+            2 | 3 => _ = db.append("k", "+").unwrap(),
+            _ => {}
+        }
+        Update::Delete
+    });
+    assert_eq!(seen, [(1, 5000), (2, 5000), (2, 5001), (2, 5002)]);
+    assert!(updated.unwrap() && db.is_empty());
+}
+
+#[test]
+fn update_decides_once_on_a_host_object_that_stays() {
+    let (db, mut decisions) = (still(""), 0);
+    db.set_object("k", std::sync::Arc::new(7), 4, wane::SetOptions::new())
+        .unwrap();
+    let updated = db.update("k", |_| {
+        decisions += 1;
+        assert_eq!(decisions, 1);
+        Update::Delete
+    });
+    assert!(updated.unwrap() && db.is_empty());
+}
+
+#[test]
 fn updates_from_many_threads_lose_nothing() {
     let db = manual("");
     together(4, |thread| {

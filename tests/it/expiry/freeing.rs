@@ -172,3 +172,10 @@ fn the_cap_counts_flushed_databases_too() {
     settle(&db);
     db.set("k", "v").unwrap();
 }
+
+#[test]
+fn writers_free_what_they_replace_when_the_background_does_not() {
+    let (db, value) = (still("maxmemory 32mb"), vec![0; 64 << 10]);
+    (0..1024).for_each(|_| db.set("k", &value).unwrap());
+    assert!(stat(&db, "lazyfree_pending_bytes") < 4 << 20);
+}

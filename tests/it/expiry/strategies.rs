@@ -208,6 +208,9 @@ fn sampled_keeps_to_its_time_budget_and_counts_that() {
     eventually("later cycles finish", || {
         db.tick(HOUR).is_ok() && db.is_empty()
     });
+    // Every cycle but the last used up its budget, of half a millisecond or more.
+    let capped = stat(&db, "expired_time_cap_reached_count");
+    assert!(stat(&db, "expire_cycle_cpu_milliseconds") >= capped / 2);
 }
 
 #[test]
