@@ -59,7 +59,9 @@ step_c() {
             "$CARGO_TARGET_DIR/$host/debug/libwane.a" -Wl,--gc-sections -pthread -lm -ldl
         programs+=("$program")
     done
-    scripts/run-programs.sh "${programs[@]}"
+    # Only the slow unwinder gets through glibc to the frame that the suppression names.
+    ASAN_OPTIONS="fast_unwind_on_malloc=0:${ASAN_OPTIONS:-}" LSAN_OPTIONS="suppressions=tests/c/lsan.supp" \
+        scripts/run-programs.sh "${programs[@]}"
 }
 
 run_steps "soak rust c" "$@"

@@ -162,10 +162,10 @@ fn get_many_answers_in_order_across_batches() {
 #[test]
 fn set_many_writes_in_order_with_the_same_options() {
     let db = still("");
-    let pairs = Vec::from_iter((0..50).map(|number| (key("k", number % 20), key("v", number))));
+    let pairs = Vec::from_iter((0..50).map(|number| (key("k", number % 10), key("v", number))));
     let unless_there = SetOptions::new().if_absent();
-    assert_eq!(db.set_many(&pairs, unless_there), Ok(20));
-    assert_eq!(db.get(key("k", 19)).unwrap(), *key("v", 19));
+    assert_eq!(db.set_many(&pairs, unless_there), Ok(10));
+    assert!((0..10).all(|number| db.get(key("k", number)).unwrap() == *key("v", number)));
     assert_eq!(db.set_many(&pairs, SetOptions::new().ttl(ms(1))), Ok(50));
     assert_eq!(db.get(key("k", 9)).unwrap(), *key("v", 49));
     advance(&db, ms(2));

@@ -152,6 +152,8 @@ fn a_stalled_reader_holds_freeing_up_and_the_cap_then_refuses_writes() {
             );
             let retimed = db.expire("k", HOUR).map_err(|error| error.kind());
             assert_eq!(retimed.err(), refuses.then_some(ErrorKind::Busy));
+            let appended = db.append("k", "+").map_err(|error| error.kind());
+            assert_eq!(appended.err(), refuses.then_some(ErrorKind::Busy));
             assert!(db.del("k").unwrap());
         });
         eventually("writes work again", || write(0).is_ok());
