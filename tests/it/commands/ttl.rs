@@ -277,6 +277,15 @@ fn jitter_only_lengthens_a_relative_time_and_by_its_share_at_most() {
 }
 
 #[test]
+fn jitter_does_not_save_a_key_from_a_time_of_zero_or_less() {
+    let db = still("ttl-jitter 100");
+    for millis in [0, -1, -1000, -START] {
+        db.set("k", "v").unwrap();
+        assert!(db.expire("k", Expiry::millis(millis)).unwrap() && db.is_empty());
+    }
+}
+
+#[test]
 fn jitter_never_touches_an_absolute_or_kept_deadline() {
     let (db, at) = (still("ttl-jitter 100"), unix_ms(START + 100));
     let options = SetOptions::new().jitter(100);

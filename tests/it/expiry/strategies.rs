@@ -195,6 +195,8 @@ fn sampled_serves_sixteen_databases_a_cycle_in_turn_and_estimates_the_stale_shar
     assert_eq!(cycle(&db), 16);
     assert!(db.info().unwrap().contains("expired_stale_perc:5.00\r\n"));
     assert_eq!([cycle(&db), cycle(&db)], [16, 8]);
+    // Each cycle keeps 95% of the estimate.
+    assert!(db.info().unwrap().contains("expired_stale_perc:14.26\r\n"));
 }
 
 #[test]
