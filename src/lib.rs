@@ -57,6 +57,8 @@ mod expire;
 
 mod evict;
 
+mod pace;
+
 mod write;
 
 mod persist;

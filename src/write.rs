@@ -2,28 +2,20 @@
 //! again if another thread got there first.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::Deadline;
 use crate::entry::{Draft, Entry, Payload};
 use crate::error::{Error, ErrorKind, Result};
 use crate::events::EventKind;
 use crate::heap::Exhausted;
-use crate::keyspace::{COMPACTION_STEP, Cx, Keyspace, Lookup, Removal, Seat, Store, Weight, World};
+use crate::keyspace::{Cx, Keyspace, Lookup, Removal, Store, Weight, World};
+use crate::pace::{is_over_cap, pace};
 use crate::stats::Counter;
 use crate::table::{Conflict, Hash};
 use crate::{evict, expire};
 
-/// Writers help with freeing once this share of the limit awaits it, within these bounds.
-const BACKLOG_SHARE: usize = 32;
-const BACKLOG_BOUNDS: (usize, usize) = (1 << 20, 32 << 20);
 /// A write that finds all memory held by other writes lets them run this many times.
 const CROWDED_TRIES: usize = 64;
-/// For each key of average size that a write pushes out. At this rate a pass ends about when the
-/// next is due.
-const COMPACTED_BUCKETS_PER_VICTIM: usize = 16;
-/// More batches than a step can retire.
-const FREES_PER_COMPACTION_STEP: usize = 16;
 
 /// Why an attempt ended early.
 pub(crate) enum Stop {
@@ -152,92 +144,6 @@ pub(crate) fn write<R>(
             cx.count(spot.entry().map_or(Counter::Misses, |_| Counter::Hits));
         }
         return outcome;
-    }
-}
-
-/// Has a write that allocates do its share of any freeing or eviction that is behind. This
-/// comes before the write, so that it cannot evict the key that it has just stored.
-#[inline]
-fn pace(world: &World, seat: &Seat<'_>, key: (u32, &[u8]), bytes: usize) -> Result<()> {
-    if world.budget.room() < 0 && evict::pay_debt(world, evict::time_limit(world), Some(key)) {
-        world.chores.notify();
-    }
-    let backlog = world.reclaimer.backlog();
-    if backlog > 0 {
-        help_to_free(world, seat, backlog, bytes);
-    }
-    if is_over_cap(world) {
-        world.reclaimer.hurry.notify();
-        let message = "more than 'lazyfree-max-pending' bytes await freeing";
-        return Err(Error::new(ErrorKind::Busy, message));
-    }
-    if seat.local().scattering.get() {
-        help_to_compact(world, seat, bytes);
-    }
-    Ok(())
-}
-
-#[inline]
-fn is_over_cap(world: &World) -> bool {
-    let cap = world.settings.max_pending();
-    cap > 0 && world.reclaimer.pending() as u64 > cap
-}
-
-/// Large values that push out small ones need new pages until the survivors are gathered. The
-/// background alone cannot keep up with busy writers, so each does a share for its size.
-#[cold]
-fn help_to_compact(world: &World, seat: &Seat<'_>, bytes: usize) {
-    let (reclaimer, tolerated) = (&world.reclaimer, tolerated_backlog(world));
-    let average = (world.budget.ceiling() as u64 / world.recency.keys()).max(1);
-    let mut left = bytes / average as usize * COMPACTED_BUCKETS_PER_VICTIM;
-    while left > 0 && !world.clearing.load(Relaxed) {
-        for _ in 0..FREES_PER_COMPACTION_STEP {
-            if reclaimer.backlog() <= tolerated || !free_share(world, seat, bytes) {
-                break;
-            }
-        }
-        // What is copied awaits freeing, and must not bring other writes to the cap.
-        if reclaimer.pending() > tolerated + tolerated / 2 {
-            return;
-        }
-        let buckets = left.min(COMPACTION_STEP);
-        if !world.pin(seat).compact_some(buckets) {
-            return seat.local().scattering.set(false);
-        }
-        left -= buckets;
-    }
-}
-
-fn pending_cap(world: &World) -> usize {
-    let cap = usize::try_from(world.settings.max_pending()).ok();
-    cap.filter(|&cap| cap > 0).unwrap_or(usize::MAX)
-}
-
-/// The backlog above which writers help to free.
-fn tolerated_backlog(world: &World) -> usize {
-    let (least, most) = BACKLOG_BOUNDS;
-    (world.budget.ceiling() as usize / BACKLOG_SHARE)
-        .clamp(least, most)
-        .min(pending_cap(world) / 2)
-}
-
-/// Frees a batch in proportion to the write: a small one never pays for freeing a huge value.
-fn free_share(world: &World, seat: &Seat<'_>, bytes: usize) -> bool {
-    world.reclaimer.advance(seat.epochs());
-    let largest = BACKLOG_BOUNDS.0.max(4 * bytes);
-    (world.reclaimer).free_batch(&seat.shared.retirer.ledger, largest)
-}
-
-fn help_to_free(world: &World, seat: &Seat<'_>, backlog: usize, bytes: usize) {
-    if backlog <= tolerated_backlog(world) {
-        return;
-    }
-    if !free_share(world, seat, bytes) {
-        // What holds freeing up is usually a pinned thread that needs this core.
-        world.reclaimer.hurry.notify();
-        std::thread::yield_now();
-    } else if world.reclaimer.backlog() > pending_cap(world) {
-        free_share(world, seat, bytes);
     }
 }
 

@@ -66,35 +66,37 @@ impl Cx<'_> {
             .any(|store| self.compact_piece(store, buckets))
     }
 
-    fn compact_piece(&self, store: &Store, buckets: usize) -> bool {
-        let (state, table) = (&store.compaction, &store.table);
-        // The way that is left at the start of the next piece, and the length of that.
-        let piece = |left: u64| {
-            let left = if left == 0 { PARTS * LAP } else { left };
-            let width = table.bucket_width(&self.pin, position(left)) >> COARSENESS;
+    /// Gives the way that is left at the start of the piece, and its length.
+    fn claim_piece(&self, store: &Store, buckets: usize) -> Option<(u64, u64)> {
+        let state = &store.compaction;
+        loop {
+            let seen = state.left.load(Relaxed);
+            let left = match seen {
+                0 => self.is_due_compaction(store).then_some(PARTS * LAP)?,
+                left => left,
+            };
+            let width = store.table.bucket_width(&self.pin, position(left)) >> COARSENESS;
             let to_end_of_lap = (left - 1) % LAP + 1;
-            (
-                left,
-                width.saturating_mul(buckets as u64).clamp(1, to_end_of_lap),
-            )
-        };
-        let mut claimed = (0, 0);
-        let claim = |left| {
-            claimed = piece(left);
-            (left > 0 || self.is_due_compaction(store)).then_some(claimed.0 - claimed.1)
-        };
-        match state.left.fetch_update(Relaxed, Relaxed, claim) {
-            Err(_) => return false,
-            Ok(0) => state.peak.store(store.estimate(Among::AllKeys), Relaxed),
-            Ok(_) => {}
+            let way = width.saturating_mul(buckets as u64).clamp(1, to_end_of_lap);
+            match (state.left).compare_exchange(seen, left - way, Relaxed, Relaxed) {
+                Err(_) => continue,
+                Ok(0) => state.peak.store(store.estimate(Among::AllKeys), Relaxed),
+                Ok(_) => {}
+            }
+            return Some((left, way));
         }
-        let (left, way) = claimed;
+    }
+
+    fn compact_piece(&self, store: &Store, buckets: usize) -> bool {
+        let Some((left, way)) = self.claim_piece(store, buckets) else {
+            return false;
+        };
         let (part, from) = ((left - 1) / LAP, position(left));
         let in_part = |word: Word| (word.address() / HUGE_PAGE) as u64 % PARTS == part;
         let relocate = |found: Found<'_>| self.relocate(store, found);
         // The piece may run on into a shard with narrower buckets.
         (0..2 * buckets).try_fold(from, |at, _| {
-            let next = table.visit_if(&self.pin, at, in_part, relocate).1;
+            let next = store.table.visit_if(&self.pin, at, in_part, relocate).1;
             next.filter(|next| (next.0 - from.0) >> COARSENESS < way)
         });
         true

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use wane::{Db, Events, Ttl};
 
+use crate::support::together;
+
 #[test]
 fn survivors_move_unnoticed_after_most_keys_have_gone() {
     let db = Db::open("background-threads no\nclock manual").unwrap();
@@ -65,14 +67,12 @@ fn full_of_small_values() -> Db {
 /// Has `threads` write large values over small ones, with no background work. Checks the keys
 /// that are left, and gives the share of them that moved.
 fn push_out_small_values(threads: u32) -> f64 {
-    let db = &full_of_small_values();
+    let db = full_of_small_values();
     let addresses = || Vec::from_iter(keys(0..60_000).map(|key| db.read(key, |v| v.as_ptr())));
     let before = addresses();
-    std::thread::scope(|scope| {
-        for first in (1..=threads).map(|thread| thread * 100_000) {
-            let write = move |key| db.set(key, [0; 4000]).unwrap();
-            scope.spawn(move || keys(first..first + 600 / threads).for_each(write));
-        }
+    together(threads as usize, |thread| {
+        let first = (thread as u32 + 1) * 100_000;
+        keys(first..first + 600 / threads).for_each(|key| db.set(key, [0; 4000]).unwrap());
     });
 
     assert!(keys(0..60_000).all(|key| db.get(key).is_none_or(|value| value == key)));
