@@ -87,12 +87,15 @@ use std::alloc as backend;
 /// Sets the allocator up for an engine.
 pub(crate) fn prepare() {
     // By default mimalloc returns memory only in whole huge pages, which keeps a third more
-    // resident after the sizes of values change. A host's own choice is left alone.
+    // resident after the sizes of values change. It also lets a thread that frees take back any
+    // number of its old pages, which then stay resident for as long as that thread is idle. A
+    // host's own choices are left alone.
     #[cfg(feature = "mimalloc")]
-    // SAFETY: the option exists, and takes a size in KiB.
+    // SAFETY: both options exist; one takes a size in KiB, the other a count of pages.
     unsafe {
-        use libmimalloc_sys::{mi_option_arena_purge_min_size, mi_option_set_default};
-        mi_option_set_default(mi_option_arena_purge_min_size, (SLICE >> 10) as _);
+        use libmimalloc_sys as mi;
+        mi::mi_option_set_default(mi::mi_option_arena_purge_min_size, (SLICE >> 10) as _);
+        mi::mi_option_set_default(mi::mi_option_page_max_reclaim, 8);
     }
 }
 
